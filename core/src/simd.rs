@@ -1,0 +1,110 @@
+//! Elementary functions on native-width SIMD vectors.
+//!
+//! Everything here is `#[inline(always)]` and belongs inside [`fearless_simd::dispatch!`].
+
+use crate::number::Real;
+use fearless_simd::prelude::*;
+
+/// The widest vector of `T` that instruction set `S` has.
+pub type Vector<T, S> = <T as SimdFloatElement>::Native<S>;
+
+/// A [`Real`] that fills SIMD lanes.
+pub trait Lane: Real + SimdFloatElement + bytemuck::Pod {
+    /// Bits of significand, the hidden one included.
+    const DIGITS: u32;
+    /// Every power of two within `±MAX_POWER` is a normal number, with a factor of two to spare.
+    const MAX_POWER: f64;
+    /// `2^r` on `[-1/2, 1/2]`, highest power first, ending in exactly 1.
+    const EXP2: &'static [Self];
+}
+
+impl Lane for f32 {
+    const DIGITS: u32 = f32::MANTISSA_DIGITS;
+    const MAX_POWER: f64 = 125.0;
+    // Minimax; relative error below 9.6e-08.
+    #[expect(clippy::approx_constant, reason = "fitted, so only close to ln 2")]
+    const EXP2: &'static [f32] = &[
+        0.0013264723,
+        0.009671516,
+        0.05550734,
+        0.24022242,
+        0.693147,
+        1.0,
+    ];
+}
+
+impl Lane for f64 {
+    const DIGITS: u32 = f64::MANTISSA_DIGITS;
+    const MAX_POWER: f64 = 1021.0;
+    // Minimax; relative error below 3.5e-18.
+    #[expect(clippy::approx_constant, reason = "fitted, so only close to ln 2")]
+    const EXP2: &'static [f64] = &[
+        4.4347706727962975e-10,
+        7.073783788930504e-09,
+        1.0178199580609198e-07,
+        1.3215435279278702e-06,
+        1.5252733493094534e-05,
+        0.0001540353045711793,
+        0.0013333558146774668,
+        0.009618129107594115,
+        0.055504108664820084,
+        0.2402265069591013,
+        0.6931471805599453,
+        1.0,
+    ];
+}
+
+/// `c` in every lane.
+#[inline(always)]
+pub fn splat<T: Lane, S: Simd>(simd: S, c: T) -> Vector<T, S> {
+    Vector::<T, S>::splat(simd, c)
+}
+
+/// The first vector of `values`.
+#[inline(always)]
+pub fn load<T: Lane, S: Simd>(simd: S, values: &[T]) -> Vector<T, S> {
+    Vector::<T, S>::from_slice(simd, &values[..Vector::<T, S>::LEN])
+}
+
+/// Overwrites the first vector of `values`.
+#[inline(always)]
+pub fn store<T: Lane, S: Simd>(vector: Vector<T, S>, values: &mut [T]) {
+    vector.store_slice(&mut values[..Vector::<T, S>::LEN]);
+}
+
+/// `2^(x scale)` to within 3 units in the last place. The exponent must lie within
+/// `±`[`Lane::MAX_POWER`]; outside, the result is meaningless.
+#[inline(always)]
+pub fn exp2_scaled<T: Lane, S: Simd>(x: Vector<T, S>, scale: Vector<T, S>) -> Vector<T, S> {
+    let simd = x.token();
+    // Adding 1.5 * 2^(DIGITS - 1) rounds to an integer and leaves it in the low bits.
+    let round = splat(simd, T::of((3_u64 << (T::DIGITS - 2)) as f64));
+    let rounded = x.mul_add(scale, round);
+    let rest = x.mul_sub(scale, rounded - round);
+    let mut power = splat(simd, T::EXP2[0]);
+    for &c in &T::EXP2[1..] {
+        power = power.mul_add(rest, splat(simd, c));
+    }
+    Vector::<T, S>::from_bits(power.to_bits() + (rounded.to_bits() << (T::DIGITS - 1)))
+}
+
+/// `2^x` for `x ≤` [`Lane::MAX_POWER`], and exactly zero where `x < floor`.
+#[inline(always)]
+pub fn exp2_above<T: Lane, S: Simd>(x: Vector<T, S>, floor: T) -> Vector<T, S> {
+    let simd = x.token();
+    let power = exp2_scaled::<T, S>(x, splat(simd, T::one()));
+    x.simd_lt(splat(simd, floor))
+        .select(splat(simd, T::zero()), power)
+}
+
+/// `e^x` for any `x`: zero on underflow, infinity on overflow, and NaN for NaN.
+/// The relative error is `(3 + |x|/2)` units in the last place.
+#[inline(always)]
+pub fn exp<T: Lane, S: Simd>(x: Vector<T, S>) -> Vector<T, S> {
+    let simd = x.token();
+    let limit = splat(simd, T::of(T::MAX_POWER * core::f64::consts::LN_2));
+    let power = exp2_scaled::<T, S>(x, splat(simd, T::of(core::f64::consts::LOG2_E)));
+    let power = x.simd_lt(-limit).select(splat(simd, T::zero()), power);
+    x.simd_le(limit)
+        .select(power, x + splat(simd, T::infinity()))
+}
