@@ -12,9 +12,11 @@ pub mod formula;
 pub mod number;
 mod particles;
 pub mod rwpo;
+pub mod scalar;
 pub mod shrinkage;
 #[cfg(feature = "simd")]
 pub mod simd;
+mod workspace;
 
 pub use backend::{Backend, Coefficient, Kernel, Shape};
 pub use error::Error;
@@ -22,3 +24,5 @@ pub use half::f16;
 pub use number::{Element, Real};
 pub use particles::Particles;
 pub use rwpo::Rwpo;
+pub use scalar::Scalar;
+pub use workspace::Workspace;

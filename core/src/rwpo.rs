@@ -105,6 +105,26 @@ impl<T: Real, Buffer: ?Sized> Rwpo<'_, T, Buffer> {
         B: Backend<Real = T, Buffer<T> = Buffer>,
         E: Element,
     {
+        let (step, z) = (Uniform(self.step), &mut *work.drifted);
+        match velocity {
+            Some(v) => on.map::<_, E, T, _, _>(Drift, shape, [cloud, v], [step], z)?,
+            None => on.map::<_, E, T, _, _>(Convert, shape, [cloud], [], z)?,
+        }
+        self.finish::<B, E>(on, shape, cloud, work)
+    }
+
+    /// The rest of a step, once `work.drifted` holds z.
+    pub(crate) fn finish<B, E>(
+        &self,
+        on: &mut B,
+        shape: Shape,
+        cloud: &mut B::Buffer<E>,
+        work: Work<'_, B>,
+    ) -> Result<(), B::Error>
+    where
+        B: Backend<Real = T, Buffer<T> = Buffer>,
+        E: Element,
+    {
         let interaction = self.interaction(shape)?;
         require_penalty::<B>(self.lambda)?;
         let Work {
@@ -113,13 +133,8 @@ impl<T: Real, Buffer: ?Sized> Rwpo<'_, T, Buffer> {
             bias,
             own,
         } = work;
-        let step = Uniform(self.step);
-        let coefficients = [step, self.lambda, self.origin];
+        let coefficients = [Uniform(self.step), self.lambda, self.origin];
 
-        match velocity {
-            Some(v) => on.map::<_, E, T, _, _>(Drift, shape, [cloud, v], [step], z)?,
-            None => on.map::<_, E, T, _, _>(Convert, shape, [cloud], [], z)?,
-        }
         require::<B, T>(z, T::finite, Error::NotFinite)?;
         on.bias(KeyBias, interaction, z, coefficients, bias)?;
         on.interact(interaction, z, bias, shift, own)?;

@@ -1,0 +1,149 @@
+//! The backend for microcontrollers: no SIMD, no panics, little stack, and no `f64` in `f32` code.
+//!
+//! The same input gives the same bits on every target.
+
+mod float;
+mod interact;
+mod pair;
+mod softmax;
+
+pub use float::Float;
+pub use interact::Bias;
+
+use crate::Error;
+use crate::backend::{Attention, Backend, Coefficient, Interaction, Shape};
+use crate::formula::Formula;
+use crate::number::Element;
+use core::marker::PhantomData;
+use interact::Layout;
+use pair::Pair;
+
+/// Runs operators one number at a time, in `f32` or `f64`. It holds no memory of its own.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Scalar<T>(PhantomData<T>);
+
+impl<T> Scalar<T> {
+    /// The backend.
+    pub const fn new() -> Self {
+        Self(PhantomData)
+    }
+}
+
+/// An element that a length check has shown to exist. Indexing would link the panic handler.
+#[inline(always)]
+fn at<E: Element>(buffer: &[E], index: usize) -> E {
+    buffer.get(index).copied().unwrap_or_default()
+}
+
+#[inline(always)]
+fn in_column<T: Float>(coefficient: Coefficient<'_, T>, column: usize) -> T {
+    match coefficient {
+        Coefficient::Uniform(value) => value,
+        Coefficient::PerColumn(values) => at(values, column),
+    }
+}
+
+/// `core::array::from_fn`, which a build optimised for size would leave as a call.
+#[inline(always)]
+fn array<V: Copy, const N: usize>(blank: V, element: impl Fn(usize) -> V) -> [V; N] {
+    let mut array = [blank; N];
+    for (index, slot) in array.iter_mut().enumerate() {
+        *slot = element(index);
+    }
+    array
+}
+
+impl<T: Float> Backend for Scalar<T> {
+    type Real = T;
+    type Buffer<E: Element> = [E];
+    type Wide = [Bias<T>];
+    type Error = Error;
+
+    #[inline(always)]
+    fn peek<E: Element>(buffer: &[E]) -> Option<&[E]> {
+        Some(buffer)
+    }
+
+    fn map<F: Formula<I, K>, In: Element, Out: Element, const I: usize, const K: usize>(
+        &mut self,
+        _: F,
+        shape: Shape,
+        inputs: [&[In]; I],
+        coefficients: [Coefficient<'_, T>; K],
+        out: &mut [Out],
+    ) -> Result<(), Error> {
+        shape.check([out.len()])?;
+        shape.check(inputs.iter().map(|input| input.len()))?;
+        coefficients.iter().try_for_each(|k| k.check(shape.dim))?;
+        let mut column = 0;
+        for (index, out) in out.iter_mut().enumerate() {
+            let x = array(T::ZERO, |n| at(inputs[n], index).to());
+            let k = array(T::ZERO, |n| in_column(coefficients[n], column));
+            *out = F::eval(x, k).to();
+            column = if column + 1 == shape.dim {
+                0
+            } else {
+                column + 1
+            };
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn bias<F: Formula<1, K>, const K: usize>(
+        &mut self,
+        _: F,
+        interaction: Interaction<T>,
+        cloud: &[T],
+        coefficients: [Coefficient<'_, T>; K],
+        out: &mut [Bias<T>],
+    ) -> Result<(), Error> {
+        let shape = interaction.shape;
+        shape.check([cloud.len()])?;
+        interaction.kernel.softmaxes(shape).check([out.len()])?;
+        coefficients.iter().try_for_each(|k| k.check(shape.dim))?;
+        let Layout { groups, width } = Layout::of(&interaction);
+        let (mut cloud, mut column, zero) = (cloud.iter(), 0, Pair::new(T::ZERO));
+        for out in out.iter_mut() {
+            out.value = zero;
+            for &z in cloud.by_ref().take(width) {
+                let k = array(zero, |n| Pair::new(in_column(coefficients[n], column)));
+                out.value = out.value + F::eval([Pair::new(z)], k);
+                column = if column + 1 == shape.dim {
+                    0
+                } else {
+                    column + 1
+                };
+            }
+        }
+        interact::weigh(interaction.sharpness, groups, out);
+        Ok(())
+    }
+
+    fn interact(
+        &mut self,
+        interaction: Interaction<T>,
+        cloud: &[T],
+        bias: &[Bias<T>],
+        shift: &mut [T],
+        own: &mut [T],
+    ) -> Result<(), Error> {
+        let shape = interaction.shape;
+        shape.check([cloud.len(), shift.len()])?;
+        (interaction.kernel.softmaxes(shape)).check([bias.len(), own.len()])?;
+        interact::interact(interaction, cloud, bias, shift, own);
+        Ok(())
+    }
+
+    fn attend<E: Element>(
+        &mut self,
+        attention: Attention<T>,
+        [q, k, v]: [&[E]; 3],
+        bias: Option<&[T]>,
+        out: &mut [E],
+    ) -> Result<(), Error> {
+        attention.check([q.len(), k.len(), v.len()], bias.map(<[T]>::len), out.len())?;
+        softmax::attend(attention, [q, k, v], bias.unwrap_or_default(), out);
+        Ok(())
+    }
+}
