@@ -8,6 +8,7 @@ mod target;
 pub use error::Error;
 pub use posterior::{Diagnostics, Distrust, Gate, Posterior, Route, Summary};
 pub use statistics::StandardErrors;
+pub(crate) use statistics::mean_and_sd;
 pub use target::{Callback, Target, TargetError};
 
 use crate::monitor::Monitor;

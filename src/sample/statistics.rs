@@ -53,7 +53,7 @@ pub(super) fn sum_of(values: &[f64], f: impl Fn(f64) -> f64) -> f64 {
 }
 
 /// The mean, and the standard deviation with divisor `n`.
-pub(super) fn mean_and_sd(values: &[f64]) -> (f64, f64) {
+pub(crate) fn mean_and_sd(values: &[f64]) -> (f64, f64) {
     let n = values.len() as f64;
     let mean = sum_of(values, |x| x) / n;
     (mean, (sum_of(values, |x| (x - mean).powi(2)) / n).sqrt())

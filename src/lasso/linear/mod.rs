@@ -1,22 +1,131 @@
 //! The gaussian family.
+//!
+//! The table is reduced to a triangle, so nothing after the first pass depends on the number of
+//! rows. The flow runs where it has a chance and is affordable, and Gibbs sampling does the rest.
+
+mod block;
+mod chain;
+mod gibbs;
+mod model;
+mod plan;
+mod reduce;
+mod target;
+mod vectors;
 
 use super::{Design, Error, Settings};
 use crate::monitor::Monitor;
-use crate::sample::Posterior;
+use crate::sample::{self, Distrust, Method, Posterior};
+use block::Form;
+use model::Model;
+use rand::RngExt;
+use reduce::Reduced;
+use target::Gaussian;
+
+/// The most predictors. The draws take about 160 kB for each.
+const MOST_PREDICTORS: usize = 10_000;
+/// The most that `min(rows, predictors)² × predictors`, the work of a block sweep, may be.
+const MOST_WORK: f64 = 1e10;
+/// The flow holds several arrays of `16 p²` values, so it is refused above this many predictors.
+const MOST_FOR_PARTICLES: usize = 1_000;
+/// Above this many predictors, the flow takes several times as long as Gibbs sampling.
+const FLOW_AFFORDABLE: usize = 128;
+/// With fewer degrees of freedom, an inferred `σ` has tails that the particles do not reach.
+const FLOW_FREEDOM: f64 = 30.0;
+/// The most that the log of the penalty's slope may vary, as an sd, for the flow to be trusted.
+const FLOW_WANDER: f64 = 0.15;
+
+type Generator = rand_xoshiro::Xoshiro256PlusPlus;
+
+#[inline(always)]
+fn normal(random: &mut Generator) -> f64 {
+    random.sample(rand_distr::StandardNormal)
+}
 
 /// Draws of the intercept (at centred predictors), the coefficients per predictor sd, then `σ`
 /// and `λ` where they are inferred. The arguments have been checked: the response is finite and
 /// not constant, and a given `σ` or `λ` is in range.
 pub(super) fn fit(
     design: &Design<'_>,
-    _response: &[f64],
-    _settings: &Settings,
-    _monitor: &mut dyn Monitor,
+    response: &[f64],
+    settings: &Settings,
+    monitor: &mut dyn Monitor,
 ) -> Result<Posterior, Error> {
-    let _ = (
-        design.rows,
-        design.standardized(0),
-        super::LAMBDA_PRIOR_RATE,
-    );
-    Err(crate::sample::Error::Invalid("the gaussian family is not built yet".into()).into())
+    let sampler = &settings.sampler;
+    check_size(design.rows, design.columns, sampler.method)?;
+    let response =
+        Design::new(response, design.rows, 1).map_err(|_| Error::ConstantResponse(response[0]))?;
+    let model = Model::new(Reduced::new(design, &response), settings)?;
+    let form = Form::new(&model);
+    match sampler.method {
+        Method::Exact => gibbs::sample(&model, &form, sampler, monitor),
+        Method::Auto => automatic(&model, &form, sampler, monitor),
+        Method::Flow | Method::Rwpo => {
+            let mut target = Gaussian::new(&model, &form)?;
+            let mut posterior = sample::sample(&mut target, sampler, monitor)?;
+            posterior.distrust = posterior.distrust.or(beyond_particles(&model, &target));
+            Ok(posterior)
+        }
+    }
+}
+
+fn check_size(rows: usize, predictors: usize, method: Method) -> Result<(), Error> {
+    let work = (rows.min(predictors) as f64).powi(2) * predictors as f64;
+    let cause = if predictors > MOST_PREDICTORS {
+        format!("{predictors} predictors are more than the limit of {MOST_PREDICTORS}; drop some")
+    } else if work > MOST_WORK {
+        format!(
+            "{rows} rows by {predictors} predictors is past the limit: min(rows, predictors)² × predictors may be at most {MOST_WORK:e}; drop some predictors"
+        )
+    } else if predictors > MOST_FOR_PARTICLES && matches!(method, Method::Flow | Method::Rwpo) {
+        format!(
+            "{predictors} predictors are more than the limit of {MOST_FOR_PARTICLES} for particles; use the exact method"
+        )
+    } else {
+        return Ok(());
+    };
+    Err(sample::Error::Invalid(cause).into())
+}
+
+/// The flow if it can be trusted, and Gibbs sampling otherwise.
+fn automatic(
+    model: &Model,
+    form: &Form,
+    settings: &sample::Settings,
+    monitor: &mut dyn Monitor,
+) -> Result<Posterior, Error> {
+    let mut refused = None;
+    if model.data.predictors() <= FLOW_AFFORDABLE {
+        let mut target = Gaussian::new(model, form)?;
+        if beyond_particles(model, &target).is_none() {
+            let flow = sample::Settings {
+                method: Method::Flow,
+                ..*settings
+            };
+            match sample::sample(&mut target, &flow, monitor) {
+                Ok(cloud) if cloud.trusted() => return Ok(cloud),
+                Ok(cloud) => refused = Some(cloud),
+                Err(cancelled @ sample::Error::Cancelled(_)) => return Err(cancelled.into()),
+                // The posterior is known to be proper, so any other failure is the flow's own.
+                Err(_) => {}
+            }
+        }
+    }
+    let mut posterior = gibbs::sample(model, form, settings, monitor)?;
+    if let Some(cloud) = refused {
+        posterior.evaluations += cloud.evaluations;
+        posterior.diagnostics.gate = cloud.diagnostics.gate;
+    }
+    Ok(posterior)
+}
+
+/// What the gate cannot see: it judges the cloud's coordinates, not the quantities made of them.
+fn beyond_particles(model: &Model, target: &Gaussian<'_>) -> Option<Distrust> {
+    let reason = if model.t.is_none() && model.data.freedom() < FLOW_FREEDOM {
+        "with so few rows, sigma has tails that the particles do not reach"
+    } else if model.rate.is_none() && target.wander > FLOW_WANDER {
+        "the data say too little about lambda for one cloud of particles to cover it"
+    } else {
+        return None;
+    };
+    Some(Distrust::new(reason, "use the exact method"))
 }

@@ -1,0 +1,222 @@
+//! The moves of one Gibbs chain. Each leaves the posterior invariant.
+
+use super::block::{Block, Form, System};
+use super::model::{Model, State};
+use super::vectors::{add_scaled, dot, norm_1};
+use super::{Generator, normal};
+use fearless_simd::{Level, dispatch};
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use rand_distr::{Exp1, Gamma, StudentT};
+
+/// How to propose `log r` in a block sweep, with `u` and `t` integrated out.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Proposal {
+    /// Not at all: the rate is given, or its draw given `u` is enough.
+    None,
+    /// Steps of many sizes, while nothing is known about its spread.
+    Walk,
+    /// Independent draws with tails heavier than the posterior's.
+    Student { centre: f64, scale: f64 },
+}
+
+/// One kind of sweep through all parameters.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Sweep {
+    /// All coefficients at once, which no correlation can slow, then one at a time, which no
+    /// penalty can slow.
+    Block(Proposal),
+    /// One at a time only, which needs no factorisation.
+    Coordinates,
+}
+
+/// A factorisation failed at the chain's own state.
+pub(super) struct Indefinite;
+
+/// A position and its random stream.
+pub(super) struct Chain {
+    pub state: State,
+    pub random: Generator,
+}
+
+impl Chain {
+    /// Starts at zero. An unknown rate starts anywhere from where the predictors would explain
+    /// nothing to where they would explain everything, so that chains disagree until they mix.
+    pub fn new(model: &Model, mut random: Generator) -> Self {
+        let p = model.data.predictors();
+        let t = model.t.unwrap_or(1.0);
+        let even = (2.0 * p as f64).sqrt() / t;
+        let dispersed =
+            even.min(10.0 / model.prior_rate()) * random.random_range(-4.0..1.0_f64).exp();
+        let state = State {
+            u: vec![0.0; p],
+            t,
+            rate: model.rate.unwrap_or(dispersed),
+        };
+        Self { state, random }
+    }
+}
+
+/// Moves chains. It holds only scratch space, so any number of chains can share one.
+pub(super) struct Mover<'a> {
+    model: &'a Model,
+    block: Block<'a>,
+    current: System,
+    proposed: System,
+    residual: Vec<f64>,
+    order: Vec<usize>,
+    /// The distributions of `r (|u|₁ + a)`, `t² misfit / 2` and the envelope in `rescale`.
+    gammas: [Gamma<f64>; 3],
+    student: StudentT<f64>,
+    level: Level,
+}
+
+/// Degrees of freedom of [`Proposal::Student`].
+const STUDENT: f64 = 4.0;
+
+impl<'a> Mover<'a> {
+    pub fn new(model: &'a Model, form: &'a Form) -> Self {
+        let (p, m) = (model.data.predictors() as f64, model.data.freedom());
+        let gamma = |shape| Gamma::new(shape, 1.0).expect("the shape is positive");
+        Self {
+            model,
+            block: Block::new(model, form),
+            current: System::new(model),
+            proposed: System::new(model),
+            residual: vec![0.0; model.data.rank()],
+            order: Vec::new(),
+            gammas: [p + 1.0, m / 2.0, m + p].map(gamma),
+            student: StudentT::new(STUDENT).expect("the degrees of freedom are positive"),
+            level: Level::new(),
+        }
+    }
+
+    pub fn sweep(&mut self, sweep: Sweep, chain: &mut Chain) -> Result<(), Indefinite> {
+        let Chain { state, random } = chain;
+        dispatch!(self.level, _simd => {
+            if let Sweep::Block(proposal) = sweep {
+                self.jointly(proposal, state, random)?;
+            }
+            self.one_at_a_time(state, random);
+            if self.model.t.is_none() && matches!(sweep, Sweep::Coordinates) {
+                self.rescale(state, random);
+            }
+            if self.model.rate.is_none() {
+                let total = norm_1(&state.u) + self.model.prior_rate();
+                state.rate = random.sample(self.gammas[0]) / total;
+            }
+            Ok(())
+        })
+    }
+
+    /// Draws the local scales, then the rate, `t` and `u` given those alone.
+    #[inline(always)]
+    fn jointly(
+        &mut self,
+        proposal: Proposal,
+        state: &mut State,
+        random: &mut Generator,
+    ) -> Result<(), Indefinite> {
+        self.block.draw_scales(&state.u, state.rate, random);
+        if !self.block.solve(state.rate, &mut self.current) {
+            return Err(Indefinite);
+        }
+        let tries = match proposal {
+            Proposal::None => 0,
+            Proposal::Walk => 2,
+            Proposal::Student { .. } => 1,
+        };
+        for _ in 0..tries {
+            let (rate, log_ratio) = self.propose(proposal, random);
+            let slack: f64 = random.sample(Exp1);
+            if self.block.solve(rate, &mut self.proposed)
+                && self.block.log_density(&self.proposed) + log_ratio + slack
+                    > self.block.log_density(&self.current)
+            {
+                std::mem::swap(&mut self.current, &mut self.proposed);
+            }
+        }
+        state.rate = self.current.rate;
+        if self.model.t.is_none() {
+            let misfit = self.current.misfit + self.model.data.unexplained;
+            state.t = (2.0 * random.sample(self.gammas[1]) / misfit).sqrt();
+        }
+        self.block
+            .draw(&self.current, state.t, &mut state.u, random);
+        Ok(())
+    }
+
+    /// A new rate, and the log of the proposal density backwards over that forwards.
+    fn propose(&self, proposal: Proposal, random: &mut Generator) -> (f64, f64) {
+        let Proposal::Student { centre, scale } = proposal else {
+            let size = random.random_range(-2.5..1.5_f64).exp();
+            return (self.current.rate * (size * normal(random)).exp(), 0.0);
+        };
+        let from = (self.current.rate.ln() - centre) / scale;
+        let to: f64 = random.sample(self.student);
+        let ratio = (STUDENT + to * to) / (STUDENT + from * from);
+        (
+            (centre + scale * to).exp(),
+            (STUDENT + 1.0) / 2.0 * ratio.ln(),
+        )
+    }
+
+    /// Slice-samples each coefficient under the Laplace prior itself. The potential is two
+    /// parabolas, so the ends of the slice have a closed form.
+    #[inline(always)]
+    fn one_at_a_time(&mut self, state: &mut State, random: &mut Generator) {
+        let data = &self.model.data;
+        data.residual(state.t, &state.u, &mut self.residual);
+        // A fixed order would push equally correlated predictors round in a slow cycle.
+        self.order.clear();
+        self.order.extend(0..state.u.len());
+        self.order.shuffle(random);
+        for &j in &self.order {
+            let (column, u) = (data.column(j), state.u[j]);
+            let pull = dot(column, &self.residual);
+            let height = random.sample(Exp1);
+            let right = reach(u, -pull, data.rows, state.rate, height);
+            let left = reach(-u, pull, data.rows, state.rate, height);
+            let step = random.random::<f64>() * (left + right) - left;
+            state.u[j] += step;
+            add_scaled(&mut self.residual, -step, column);
+        }
+    }
+
+    /// Draws `σ` given the coefficients `b`, by scaling `u` and `t` by one factor `c`. Its density
+    /// is `c^(m+p-1) exp(-A c² - B c)`, and the tangent to `c²` at the mode gives a gamma envelope
+    /// that accepts at least 70% of the time.
+    #[inline(always)]
+    fn rescale(&self, state: &mut State, random: &mut Generator) {
+        let data = &self.model.data;
+        let square =
+            (dot(&self.residual, &self.residual) + state.t.powi(2) * data.unexplained) / 2.0;
+        let linear = state.rate * norm_1(&state.u);
+        let shape = data.freedom() + state.u.len() as f64;
+        let mode = 2.0 * shape / (linear + (linear * linear + 8.0 * square * shape).sqrt());
+        let factor = loop {
+            let factor = mode * random.sample(self.gammas[2]) / shape;
+            let excess = square * (factor - mode).powi(2);
+            if excess.is_nan() || excess <= random.sample(Exp1) {
+                break factor;
+            }
+        };
+        state.t *= factor;
+        state.u.iter_mut().for_each(|u| *u *= factor);
+    }
+}
+
+/// The `d > 0` at which `slope d + curvature d²/2 + rate (|u + d| - |u|)` rises to `height`.
+#[inline(always)]
+fn reach(u: f64, slope: f64, curvature: f64, rate: f64, height: f64) -> f64 {
+    // The function is the larger of two parabolas, one for each sign of u + d.
+    let root = |slope: f64, height: f64| {
+        let sum = slope.abs() + (slope * slope + 2.0 * curvature * height).sqrt();
+        let (over, under) =
+            std::hint::select_unpredictable(slope > 0.0, (2.0 * height, sum), (sum, curvature));
+        over / under
+    };
+    let positive = root(slope + rate, height + rate * (u.abs() - u));
+    let negative = root(slope - rate, height + rate * (u.abs() + u));
+    positive.min(negative)
+}
