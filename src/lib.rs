@@ -4,5 +4,6 @@ pub mod files;
 pub mod lasso;
 pub mod monitor;
 pub mod sample;
+pub mod table;
 
 pub use wasserflow_core as core;

@@ -1,0 +1,270 @@
+//! Splitting text into rows, on all threads.
+
+use super::cell::{self, Cell};
+use super::{Problem, names};
+use csv::ByteRecord;
+use rayon::prelude::*;
+
+/// Bytes in one thread's piece of work. It is fixed, so that no result depends on the threads.
+const PIECE: usize = 1 << 20;
+/// Pieces in flight at once, for each thread.
+const WAVE: usize = 8;
+
+/// Where a row starts.
+#[derive(Clone, Copy)]
+pub struct Place {
+    pub byte: usize,
+    pub line: u32,
+}
+
+/// Calls `visit` on each row that is not blank, with lines counted from 0. Returns the lines seen.
+fn walk<E>(
+    text: &[u8],
+    separator: u8,
+    mut visit: impl FnMut(&ByteRecord, Place, Extent) -> Result<(), E>,
+) -> Result<u32, E> {
+    let mut reader = parser(text, separator);
+    let has_quotes = memchr::memchr(b'"', text).is_some();
+    let (mut record, mut byte) = (ByteRecord::new(), 0);
+    // Reading bytes from memory, with rows of any length, cannot fail.
+    while reader.read_byte_record(&mut record).unwrap_or(false) {
+        let end = reader.position().byte() as usize;
+        let inside = if has_quotes { record.as_slice() } else { &[] };
+        let breaks = memchr::memchr_iter(b'\n', inside).count();
+        let extent = match breaks {
+            0 => Extent::OneLine,
+            _ if end == text.len() && is_open(&text[byte..], separator) => Extent::Unfinished,
+            _ => Extent::SeveralLines,
+        };
+        let ended = extent != Extent::Unfinished && text[end - 1] == b'\n';
+        let line = (reader.position().line() as usize - 1 - breaks - usize::from(ended)) as u32;
+        if extent == Extent::Unfinished || !record.iter().all(|cell| cell::trim(cell).is_empty()) {
+            visit(&record, Place { byte, line }, extent)?;
+        }
+        byte = end;
+    }
+    Ok(reader.position().line() as u32 - 1)
+}
+
+/// Whether the text ends inside quotes: a line added to it would then join its last row.
+fn is_open(last_row: &[u8], separator: u8) -> bool {
+    parser(std::io::Read::chain(last_row, &b"\n.\n"[..]), separator)
+        .byte_records()
+        .count()
+        == 1
+}
+
+fn parser<R: std::io::Read>(text: R, separator: u8) -> csv::Reader<R> {
+    csv::ReaderBuilder::new()
+        .delimiter(separator)
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(text)
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Extent {
+    OneLine,
+    SeveralLines,
+    /// The text ended inside quotes.
+    Unfinished,
+}
+
+/// One of the first rows, kept to work out the table's layout.
+pub struct Row {
+    pub place: Place,
+    pub cells: Vec<String>,
+    pub kinds: Vec<Cell>,
+}
+
+impl Row {
+    /// The width that most rows have. A tie goes to the later row, since titles come first.
+    pub fn commonest_width(rows: &[Self]) -> usize {
+        let widths = || rows.iter().map(|row| row.cells.len());
+        let commonest = widths().max_by_key(|&width| widths().filter(|&w| w == width).count());
+        commonest.unwrap_or(0)
+    }
+}
+
+/// Enough whole lines to show the layout: 120, or fewer of very long ones.
+pub fn head(text: &[u8]) -> &[u8] {
+    let mut ends = memchr::memchr_iter(b'\n', text)
+        .filter(|&end| end > 1 && text[end - 1] != b'\n')
+        .enumerate();
+    let last = ends.find(|&(count, end)| count >= 120 || (count >= 12 && end > 1 << 16));
+    last.map_or(text, |(_, end)| &text[..=end])
+}
+
+/// The rows of `head`, with lines counted from 1. Cells past the column limit are cut off.
+pub fn first(head: &[u8], separator: u8) -> Vec<Row> {
+    let mut rows = Vec::new();
+    let Ok(_) = walk::<std::convert::Infallible>(head, separator, |record, place, _| {
+        let cells = || record.iter().take(super::MAX_COLUMNS + 1).map(cell::trim);
+        rows.push(Row {
+            place: Place {
+                line: place.line + 1,
+                ..place
+            },
+            cells: cells()
+                .map(|cell| String::from_utf8_lossy(cell).into_owned())
+                .collect(),
+            kinds: cells().map(Cell::of).collect(),
+        });
+        Ok(())
+    });
+    rows
+}
+
+/// The rows below the header.
+pub struct Body<'a> {
+    pub text: &'a [u8],
+    /// The line of the file on which `text` starts.
+    pub line: u32,
+    pub separator: u8,
+    /// Cells that a row must have, and cells that it may fill.
+    pub widths: (usize, usize),
+}
+
+/// Why a piece was not read to its end. Lines count from the start of the piece.
+enum Stop {
+    Unfinished(u32),
+    RunawayQuote(u32),
+    Ragged(u32, usize, String),
+}
+
+impl Body<'_> {
+    /// Folds each piece of the text into a state of its own, then hands the states to `gather` in
+    /// order, each with the file's line for every row.
+    pub fn fold<S: Send>(
+        &self,
+        start: impl Fn() -> S + Sync,
+        row: impl Fn(&mut S, &ByteRecord) + Sync,
+        mut gather: impl FnMut(Vec<(S, Vec<u32>)>),
+    ) -> Result<(), Problem> {
+        let read = |piece: &[u8]| {
+            let (mut state, mut lines) = (start(), Vec::new());
+            let count = walk(piece, self.separator, |record, place, extent| {
+                self.check(record, place.line, extent)?;
+                row(&mut state, record);
+                lines.push(place.line);
+                Ok(())
+            })?;
+            Ok((state, lines, count))
+        };
+        let (mut rest, mut line) = (self.text, self.line);
+        while !rest.is_empty() {
+            let pieces = pieces(rest, WAVE * rayon::current_num_threads());
+            let results: Vec<_> = pieces.par_iter().map(|piece| read(piece)).collect();
+            let mut states = Vec::new();
+            for (piece, mut result) in pieces.into_iter().zip(results) {
+                // A cut inside quotes spoils the later pieces, so this one grows past them.
+                let mut length = piece.len();
+                while matches!(result, Err(Stop::Unfinished(_))) && length < rest.len() {
+                    length = cut(rest, 2 * length);
+                    result = read(&rest[..length]);
+                }
+                let (state, mut lines, count) = result.map_err(|stop| self.explain(stop, line))?;
+                lines
+                    .iter_mut()
+                    .for_each(|within| *within = within.saturating_add(line));
+                states.push((state, lines));
+                (rest, line) = (&rest[length..], line.saturating_add(count));
+                if length > piece.len() {
+                    break;
+                }
+            }
+            gather(states);
+        }
+        Ok(())
+    }
+
+    /// The row that starts on `line`, for a message.
+    pub fn row_on(&self, line: u32) -> ByteRecord {
+        let skipped = (line - self.line) as usize;
+        let start = match skipped.checked_sub(1) {
+            Some(nth) => memchr::memchr_iter(b'\n', self.text)
+                .nth(nth)
+                .map_or(0, |end| end + 1),
+            None => 0,
+        };
+        let found = walk(&self.text[start..], self.separator, |record, _, _| {
+            Err(record.clone())
+        });
+        found.err().unwrap_or_default()
+    }
+
+    #[inline]
+    fn check(&self, record: &ByteRecord, line: u32, extent: Extent) -> Result<(), Stop> {
+        let (least, most) = self.widths;
+        if extent == Extent::Unfinished {
+            return Err(Stop::Unfinished(line));
+        }
+        // A quoted cell may hold line breaks, but one that holds whole rows has lost its quote.
+        let is_row =
+            |text: &[u8]| memchr::memchr_iter(self.separator, text).count() + 1 == record.len();
+        let holds_rows = |cell: &[u8]| {
+            let later = || cell.split(|&byte| byte == b'\n').skip(1);
+            let numbers = |text: &[u8]| {
+                text.split(|&byte| byte == self.separator)
+                    .any(|part| Cell::of(cell::trim(part)).is_number())
+            };
+            later().any(|text| is_row(text) && numbers(text))
+        };
+        if extent == Extent::SeveralLines && record.iter().any(holds_rows) {
+            return Err(Stop::RunawayQuote(line));
+        }
+        let extra = || (most..record.len()).any(|at| !cell::trim(&record[at]).is_empty());
+        if record.len() < least || extra() {
+            if extent == Extent::SeveralLines {
+                return Err(Stop::RunawayQuote(line));
+            }
+            let cells: Vec<_> = record.iter().take(60).collect();
+            let start = names::excerpt(&cells.join(&self.separator));
+            return Err(Stop::Ragged(line, record.len(), start));
+        }
+        Ok(())
+    }
+
+    fn explain(&self, stop: Stop, first_line: u32) -> Problem {
+        match stop {
+            Stop::Unfinished(line) | Stop::RunawayQuote(line) => Problem::OpenQuote {
+                line: line + first_line,
+            },
+            Stop::Ragged(line, found, start) => {
+                let (line, (least, most)) = (line + first_line, self.widths);
+                if found < least {
+                    Problem::ShortRow {
+                        line,
+                        found,
+                        expected: least,
+                        start,
+                    }
+                } else {
+                    Problem::LongRow {
+                        line,
+                        found,
+                        expected: most,
+                        start,
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The end of the line that holds byte `at`.
+fn cut(text: &[u8], at: usize) -> usize {
+    let later = text.get(at..).unwrap_or_default();
+    memchr::memchr(b'\n', later).map_or(text.len(), |found| at + found + 1)
+}
+
+/// Up to `count` pieces of whole lines from the start of `text`.
+fn pieces(mut text: &[u8], count: usize) -> Vec<&[u8]> {
+    let mut pieces = Vec::new();
+    while !text.is_empty() && pieces.len() < count {
+        let (piece, rest) = text.split_at(cut(text, PIECE));
+        pieces.push(piece);
+        text = rest;
+    }
+    pieces
+}

@@ -1,0 +1,105 @@
+//! Which byte separates the cells.
+
+use super::cell::Cell;
+use super::rows::{self, Row};
+use std::borrow::Cow;
+
+/// Stands for runs of spaces and tabs.
+pub const SPACES: u8 = b' ';
+const CANDIDATES: [u8; 5] = [b',', b';', b'\t', b'|', SPACES];
+
+/// How well one separator explains the first rows.
+struct Trial {
+    separator: u8,
+    /// Rows of the commonest width.
+    regular: usize,
+    /// The share of their filled cells that are numbers.
+    numeric: f64,
+}
+
+impl Trial {
+    /// `None` if the separator leaves most rows whole.
+    fn run(head: &[u8], separator: u8) -> Option<Self> {
+        memchr::memchr(separator, head)?;
+        let rows = match separator {
+            SPACES => rows::first(&spaces_to_tabs(head), b'\t'),
+            _ => rows::first(head, separator),
+        };
+        let width = Row::commonest_width(&rows);
+        let regular = || rows.iter().filter(|row| row.cells.len() == width);
+        let count = |test: fn(Cell) -> bool| {
+            let kinds = regular().flat_map(|row| &row.kinds);
+            kinds.filter(|&&kind| test(kind)).count() as f64
+        };
+        (width > 1).then(|| Self {
+            separator,
+            regular: regular().count(),
+            numeric: count(Cell::is_number) / count(|kind| kind != Cell::Missing).max(1.0),
+        })
+    }
+
+    fn beats(&self, other: &Self) -> bool {
+        let tied = self.regular == other.regular && self.numeric == other.numeric;
+        let no_worse = self.regular >= other.regular && self.numeric >= other.numeric;
+        // Spaces stand in for tabs, and pad every other separator, so they lose a tie.
+        no_worse && (!tied || (other.separator == SPACES && self.separator != SPACES))
+    }
+}
+
+/// The separator of a table that starts with `head`, or `None` if it has one column.
+///
+/// The sniffer compiles its patterns on first use, which takes longer than reading a small table,
+/// so it is asked only where two separators are in contention.
+pub fn detect(head: &[u8]) -> Option<u8> {
+    if let [b's', b'e', b'p', b'=', declared, b'\r' | b'\n', ..] = head {
+        return Some(*declared);
+    }
+    let trials: Vec<_> = CANDIDATES
+        .iter()
+        .filter_map(|&byte| Trial::run(head, byte))
+        .collect();
+    let unbeaten = |trial: &&Trial| !trials.iter().any(|other| other.beats(trial));
+    let contenders: Vec<_> = trials.iter().filter(unbeaten).collect();
+    if contenders.len() > 1
+        && let Ok(sniffed) = csv_nose::Sniffer::new().sniff_bytes(head)
+        && contenders
+            .iter()
+            .any(|trial| trial.separator == sniffed.dialect.delimiter)
+    {
+        return Some(sniffed.dialect.delimiter);
+    }
+    let best = contenders
+        .into_iter()
+        .rev()
+        .max_by_key(|trial| trial.regular);
+    best.map(|trial| trial.separator)
+}
+
+/// The text and the byte that the CSV parser is to split it on.
+pub fn prepare(text: &[u8], separator: u8) -> (Cow<'_, [u8]>, u8) {
+    match separator {
+        SPACES => (spaces_to_tabs(text).into(), b'\t'),
+        _ => (text.into(), separator),
+    }
+}
+
+/// Puts one tab for each run of spaces and tabs between cells. Quoted cells keep theirs.
+fn spaces_to_tabs(text: &[u8]) -> Vec<u8> {
+    let mut out = Vec::with_capacity(text.len());
+    let (mut quoted, mut gap, mut previous) = (false, false, b'\n');
+    for &byte in text {
+        if !quoted && matches!(byte, b' ' | b'\t') {
+            gap = true;
+            continue;
+        }
+        if gap && previous != b'\n' && !matches!(byte, b'\r' | b'\n') {
+            out.push(b'\t');
+        }
+        if byte == b'"' && (quoted || gap || matches!(previous, b'\n' | b'"')) {
+            quoted = !quoted;
+        }
+        out.push(byte);
+        (gap, previous) = (false, byte);
+    }
+    out
+}

@@ -1,0 +1,266 @@
+//! A table whose header is known and whose rows are still text.
+
+use super::cell::MissingMarks;
+use super::reading::Reading;
+use super::rows::{self, Body};
+use super::{Cells, Column, Decimal, Error, Numbers, Options, Problem, Table};
+use super::{header, names, numbers, separator, text, totals};
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+/// How to read a column.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// As numbers or as text, whichever it holds. Words among numbers are an error.
+    Inferred,
+    /// As numbers. Any word is an error.
+    Numbers,
+    /// As text, even if it holds numbers.
+    Text,
+}
+
+/// A table whose header has been read, so that columns can be chosen before any is parsed.
+pub struct Source {
+    name: String,
+    text: Vec<u8>,
+    separator: u8,
+    pub(super) names: Vec<String>,
+    /// Whether the header left each name blank.
+    pub(super) unnamed: Vec<bool>,
+    /// The byte and the line at which the rows start.
+    start: (usize, u32),
+    pub(super) missing: MissingMarks,
+    pub(super) decimal: Option<Decimal>,
+    notes: Vec<String>,
+}
+
+impl Source {
+    /// Opens the file at `path`, gzipped or not; `-` is standard input.
+    pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
+        if path == Path::new("-") {
+            return Self::from_reader(io::stdin().lock(), "standard input", options);
+        }
+        let name = path.display().to_string();
+        let open = || {
+            let file = File::open(path)?;
+            let size = file.metadata()?.len();
+            Self::load(file, size, &name, options)
+        };
+        open().map_err(|problem| problem.within(&name))
+    }
+
+    /// Takes a table from `input`, which messages will call `name`.
+    pub fn from_reader(input: impl Read, name: &str, options: &Options) -> Result<Self, Error> {
+        Self::load(input, 0, name, options).map_err(|problem| problem.within(name))
+    }
+
+    fn load(input: impl Read, size: u64, name: &str, options: &Options) -> Result<Self, Problem> {
+        let mut notes = Vec::new();
+        let mut text = text::load(input, size, &mut notes)?;
+        let detected = options
+            .separator
+            .or_else(|| separator::detect(rows::head(&text)));
+        let (prepared, separator) = separator::prepare(&text, detected.unwrap_or(b','));
+        if let Cow::Owned(prepared) = prepared {
+            text = prepared;
+        }
+        let first = rows::first(rows::head(&text), separator);
+        let header = header::find(&first, options.header_optional, separator)?;
+        let top = first[header.skipped].place.line;
+        if header.skipped > 0 {
+            let is_remark = |row: &rows::Row| row.cells[0].starts_with('#');
+            let one_number = !header.present && header.names.len() == 2 && separator == b',';
+            if one_number && options.separator.is_none() && !is_remark(&first[header.skipped - 1]) {
+                return Err(Problem::OneColumnOrTwo { line: top });
+            }
+            notes.push(format!(
+                "the table starts on line {top}; the text above it is left out"
+            ));
+        }
+        let mut unnamed = Vec::new();
+        let mut names = header.names;
+        for (at, name) in names.iter_mut().enumerate() {
+            // pandas writes this once it has read a table with an unnamed index.
+            unnamed.push(header.present && (name.is_empty() || name.starts_with("Unnamed: ")));
+            if name.is_empty() {
+                *name = format!("column {}", at + 1);
+            }
+        }
+        let row = first.get(header.skipped + usize::from(header.present));
+        let byte = row.ok_or(Problem::NoRows)?.place.byte;
+        let line = memchr::memchr_iter(b'\n', &text[..byte]).count() as u32 + 1;
+        Ok(Self {
+            name: name.to_owned(),
+            text,
+            separator,
+            names,
+            unnamed,
+            start: (byte, line),
+            missing: MissingMarks::new(&options.missing),
+            decimal: options.decimal,
+            notes,
+        })
+    }
+
+    /// The file's name, for messages.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The names of the columns. One that has none is called `column 3`, say.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    /// The position of the column called `name`, in any letter case if that leaves no doubt.
+    pub fn find(&self, name: &str) -> Result<usize, Error> {
+        let found = names::find(&self.names, name).and_then(|found| {
+            self.check_names(found.iter().copied())?;
+            Ok(found[0])
+        });
+        found.map_err(|problem| problem.within(&self.name))
+    }
+
+    /// The positions of all columns named in `lists`. Each list is a name, or names between commas.
+    pub fn find_all(&self, lists: &[String]) -> Result<HashSet<usize>, Error> {
+        let mut found = HashSet::new();
+        for list in lists {
+            let parts: Vec<_> = list.split(',').collect();
+            let mut rest = &parts[..];
+            while let [first, ..] = rest {
+                // A name may hold commas itself, so the longest match is tried first.
+                let is_name = |&count: &usize| self.names.contains(&rest[..count].join(","));
+                let count = (2..=rest.len().min(8)).rev().find(is_name).unwrap_or(1);
+                if count > 1 || !first.trim().is_empty() {
+                    let named = names::find(&self.names, &rest[..count].join(","));
+                    found.extend(named.map_err(|problem| problem.within(&self.name))?);
+                }
+                rest = &rest[count..];
+            }
+        }
+        Ok(found)
+    }
+
+    /// Reads the columns at these positions. An unnamed column that is empty, or that labels the
+    /// rows, is left out.
+    ///
+    /// # Panics
+    /// If a position is past the last column.
+    pub fn read(self, columns: &[(usize, Kind)]) -> Result<Table, Error> {
+        self.parse(columns)
+            .map_err(|problem| problem.within(&self.name))
+    }
+
+    /// Reads every column, as numbers or as text.
+    pub fn read_all(self) -> Result<Table, Error> {
+        let columns: Vec<_> = (0..self.names.len())
+            .map(|at| (at, Kind::Inferred))
+            .collect();
+        self.read(&columns)
+    }
+
+    /// Reads every column as numbers. Text or a missing cell is an error; an empty column is left out.
+    pub fn read_numbers(self) -> Result<Numbers, Error> {
+        let kind = |unnamed: &bool| {
+            if *unnamed {
+                Kind::Inferred
+            } else {
+                Kind::Numbers
+            }
+        };
+        let columns: Vec<_> = self.unnamed.iter().map(kind).enumerate().collect();
+        let table = self.read(&columns)?;
+        let (mut names, mut columns) = (Vec::new(), Vec::new());
+        for Column { name, cells } in table.columns {
+            if let Cells::Numbers(values) = cells
+                && !values.iter().all(|value| value.is_nan())
+            {
+                if let Some(row) = values.iter().position(|value| value.is_nan()) {
+                    let line = table.lines[row];
+                    return Err(Problem::MissingCell { line, column: name }.within(&table.name));
+                }
+                names.push(name);
+                columns.push(values);
+            }
+        }
+        if columns.is_empty() {
+            return Err(Problem::Empty.within(&table.name));
+        }
+        let mut values = Vec::with_capacity(table.lines.len() * columns.len());
+        for row in 0..table.lines.len() {
+            values.extend(columns.iter().map(|column| column[row]));
+        }
+        Ok(Numbers {
+            names,
+            values,
+            notes: table.notes,
+        })
+    }
+
+    fn check_names(&self, positions: impl Iterator<Item = usize>) -> Result<(), Problem> {
+        let mut seen = HashMap::new();
+        for at in positions {
+            if let Some(first) = seen
+                .insert(&self.names[at], at)
+                .filter(|&first| first != at)
+            {
+                let name = self.names[at].clone();
+                return Err(Problem::DuplicateName {
+                    name,
+                    first: first + 1,
+                    second: at + 1,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn parse(&self, wanted: &[(usize, Kind)]) -> Result<Table, Problem> {
+        self.check_names(wanted.iter().map(|&(at, _)| at))?;
+        let named = self
+            .unnamed
+            .iter()
+            .rposition(|unnamed| !unnamed)
+            .map_or(0, |last| last + 1);
+        let body = Body {
+            text: &self.text[self.start.0..],
+            line: self.start.1,
+            separator: self.separator,
+            widths: (named, self.names.len()),
+        };
+        let unmarked: Vec<_> = wanted.iter().map(|&(at, _)| (at, self.decimal)).collect();
+        let (parsed, lines) = numbers::read(&body, &unmarked, &self.missing)?;
+        let mut reading = Reading {
+            source: self,
+            wanted,
+            body,
+            lines,
+            notes: self.notes.clone(),
+        };
+        let cells = reading.settle(parsed)?;
+        let mut columns = Vec::new();
+        for (&(at, _), cells) in wanted.iter().zip(cells) {
+            if !self.unnamed[at] {
+                columns.push(Column {
+                    name: self.names[at].clone(),
+                    cells,
+                });
+            } else {
+                reading.excuse_unnamed(at, &cells)?;
+            }
+        }
+        let Reading {
+            body, lines, notes, ..
+        } = reading;
+        totals::check(&columns, &lines, &body)?;
+        Ok(Table {
+            name: self.name.clone(),
+            columns,
+            lines,
+            notes,
+        })
+    }
+}

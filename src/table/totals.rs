@@ -1,0 +1,91 @@
+//! Rows of totals or averages, which spreadsheets leave around a table and which read as data.
+
+use super::cell;
+use super::rows::Body;
+use super::{Cells, Column, Problem};
+use rayon::prelude::*;
+
+/// Rows at the foot of the table that are examined, besides the first.
+const FOOT: usize = 3;
+const TOTAL_WORDS: [&str; 4] = ["total", "sum", "gesamt", "somme"];
+const MEAN_WORDS: [&str; 6] = [
+    "average",
+    "avg",
+    "mean",
+    "mittelwert",
+    "moyenne",
+    "promedio",
+];
+
+/// A summary of some cells of a column.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    count: f64,
+    sum: f64,
+    largest: f64,
+}
+
+impl Summary {
+    fn with(self, values: &[f64]) -> Self {
+        let present = values.iter().filter(|value| !value.is_nan());
+        present.fold(self, |so_far, value| Self {
+            count: so_far.count + 1.0,
+            sum: so_far.sum + value,
+            largest: so_far.largest.max(value.abs()),
+        })
+    }
+}
+
+/// Fails if the first row, or one of the last, sums or averages the others.
+pub fn check(columns: &[Column], lines: &[u32], body: &Body) -> Result<(), Problem> {
+    let rows = lines.len();
+    if rows < 5 {
+        return Ok(());
+    }
+    let foot = (rows - FOOT).max(4);
+    let numeric: Vec<_> = (columns.par_iter())
+        .filter_map(|column| match &column.cells {
+            Cells::Numbers(values) => Some((values, Summary::default().with(&values[1..foot]))),
+            Cells::Text { .. } => None,
+        })
+        .collect();
+    for row in (foot..rows).chain([0]) {
+        let (mut telling, mut sums, mut filled, mut means) = (0, 0, 0, 0);
+        for (values, middle) in numeric.iter().filter(|(values, _)| !values[row].is_nan()) {
+            let others = match row {
+                0 => middle.with(&values[foot..]),
+                _ => middle.with(&values[..1]).with(&values[foot..row]),
+            };
+            // The cells may have been rounded after the spreadsheet did its sums.
+            let near =
+                |target: f64, share: f64| (values[row] - target).abs() <= share * target.abs();
+            // A sum no larger than its terms is matched by chance too often.
+            if others.sum.abs() > 1.5 * others.largest && others.count >= 4.0 {
+                telling += 1;
+                sums += usize::from(near(others.sum, 1e-3));
+            }
+            filled += 1;
+            means += usize::from(near(others.sum / others.count, 1e-2));
+        }
+        let labelled = |words: &[&str]| {
+            body.row_on(lines[row]).iter().any(|cell| {
+                let label = cell::label(cell::trim(cell)).to_lowercase();
+                words.iter().any(|word| label.contains(word))
+            })
+        };
+        let what = if (sums > 1 && 2 * sums > telling)
+            || (sums > 0 && (sums == filled || labelled(&TOTAL_WORDS)))
+        {
+            "totals"
+        } else if means > 1 && 4 * means >= 3 * filled && labelled(&MEAN_WORDS) {
+            "averages"
+        } else {
+            continue;
+        };
+        return Err(Problem::TotalsRow {
+            line: lines[row],
+            what,
+        });
+    }
+    Ok(())
+}
