@@ -1,8 +1,11 @@
 //! Moves clouds of particles so that they stand for a probability density.
 
 pub mod files;
+pub mod folder;
 pub mod lasso;
 pub mod monitor;
+pub mod plot;
+pub mod regression;
 pub mod sample;
 pub mod table;
 

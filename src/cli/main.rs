@@ -1,8 +1,12 @@
 //! The `wasserflow` program. Each command is a thin layer over a library call.
 
+mod completions;
+mod progress;
+mod sample;
 mod shared;
+mod table;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use shared::{Failure, Options};
 use std::process::ExitCode;
 
@@ -17,11 +21,17 @@ struct Arguments {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    Sample(Box<sample::Arguments>),
+    Completions(completions::Arguments),
+}
 
 fn run(Arguments { command, options }: Arguments) -> Result<(), Failure> {
     options.start_threads()?;
-    match command {}
+    match command {
+        Command::Sample(arguments) => sample::run(*arguments, &options),
+        Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
+    }
 }
 
 fn main() -> ExitCode {

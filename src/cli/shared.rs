@@ -43,12 +43,17 @@ impl Options {
     }
 }
 
+/// The exit code after Ctrl-C, as shells report it.
+pub const INTERRUPTED: u8 = 130;
+
 /// Why a command did not end with a result to rely on.
 pub enum Failure {
     /// Bad input or arguments: exit code 2.
     Input(String),
     /// It ran, but the result is not to be trusted: exit code 3.
     Untrusted(String),
+    /// Ctrl-C stopped it.
+    Interrupted,
 }
 
 impl Failure {
@@ -62,6 +67,7 @@ impl Failure {
         let (label, message, code) = match self {
             Self::Input(message) => ("error", message, 2),
             Self::Untrusted(message) => ("untrusted", message, 3),
+            Self::Interrupted => ("interrupted", "stopped by Ctrl-C".into(), INTERRUPTED),
         };
         tell(label, message);
         ExitCode::from(code)

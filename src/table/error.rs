@@ -1,6 +1,6 @@
 //! Why a table cannot be read.
 
-use super::{MAX_BYTES, MAX_COLUMNS, shell_word};
+use super::{MAX_BYTES, MAX_CELLS, MAX_COLUMNS, shell_word};
 
 /// A [`Problem`], and the file that has it.
 #[derive(Debug, thiserror::Error)]
@@ -23,6 +23,8 @@ pub enum Problem {
     TooLarge,
     #[error("it has more than the limit of {MAX_COLUMNS} columns")]
     TooWide,
+    #[error("it has more than the limit of {MAX_CELLS} cells; use a sample of the rows")]
+    TooManyCells,
     #[error("it is {0}, not delimited text; save it as CSV in UTF-8")]
     NotText(&'static str),
     #[error("it is empty")]

@@ -39,6 +39,8 @@ use std::path::Path;
 pub const MAX_BYTES: u64 = 4 << 30;
 /// The most columns a table may have.
 pub const MAX_COLUMNS: usize = 100_000;
+/// The most cells that may be read from a table.
+pub const MAX_CELLS: usize = 1_000_000_000;
 
 /// What the reader is told rather than left to work out.
 #[derive(Clone, Debug, Default)]
@@ -54,7 +56,8 @@ pub struct Options {
 }
 
 /// A decimal mark. The other of the two may separate thousands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Decimal {
     /// 1,234.5

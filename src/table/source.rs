@@ -3,7 +3,7 @@
 use super::cell::MissingMarks;
 use super::reading::Reading;
 use super::rows::{self, Body};
-use super::{Cells, Column, Decimal, Error, Numbers, Options, Problem, Table};
+use super::{Cells, Column, Decimal, Error, MAX_CELLS, Numbers, Options, Problem, Table};
 use super::{header, names, numbers, separator, text, totals};
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
@@ -113,6 +113,11 @@ impl Source {
     /// The names of the columns. One that has none is called `column 3`, say.
     pub fn names(&self) -> &[String] {
         &self.names
+    }
+
+    /// Whether the header names the column at `position`, or there is no header.
+    pub fn is_named(&self, position: usize) -> bool {
+        !self.unnamed[position]
     }
 
     /// The position of the column called `name`, in any letter case if that leaves no doubt.
@@ -231,6 +236,12 @@ impl Source {
             separator: self.separator,
             widths: (named, self.names.len()),
         };
+        // A cell takes a byte of text at least, so most tables need no count.
+        if body.text.len() > MAX_CELLS
+            && memchr::memchr_iter(b'\n', body.text).count() * wanted.len() > MAX_CELLS
+        {
+            return Err(Problem::TooManyCells);
+        }
         let unmarked: Vec<_> = wanted.iter().map(|&(at, _)| (at, self.decimal)).collect();
         let (parsed, lines) = numbers::read(&body, &unmarked, &self.missing)?;
         let mut reading = Reading {

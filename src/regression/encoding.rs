@@ -1,0 +1,210 @@
+//! How columns become predictors, for the rows that are fitted and for new ones alike.
+
+use super::Error;
+use super::error::some_of;
+use crate::table::{self, Cells, Column, Kind, Source};
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use std::collections::HashMap;
+use std::path::Path;
+
+/// One column of the table in the model.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Term {
+    /// The column's name.
+    pub column: String,
+    /// A text column's levels. The first is the baseline, and each other has an indicator.
+    pub levels: Option<Vec<String>>,
+}
+
+impl Term {
+    /// The term for `column`, with the levels that occur in these `rows`.
+    pub(super) fn of(column: &Column, rows: &[usize]) -> Self {
+        let levels = match &column.cells {
+            Cells::Numbers(_) => None,
+            Cells::Text { levels, codes } => {
+                let mut occurs = vec![false; levels.len()];
+                rows.iter()
+                    .filter_map(|&row| codes[row])
+                    .for_each(|code| occurs[code as usize] = true);
+                Some(
+                    levels
+                        .iter()
+                        .zip(occurs)
+                        .filter(|(_, occurs)| *occurs)
+                        .map(|(level, _)| level.clone())
+                        .collect(),
+                )
+            }
+        };
+        Self {
+            column: column.name.clone(),
+            levels,
+        }
+    }
+
+    fn width(&self) -> usize {
+        self.levels
+            .as_ref()
+            .map_or(1, |levels| levels.len().saturating_sub(1))
+    }
+}
+
+/// The recipe that turns a row of a table into a row of predictors.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Encoding {
+    /// The columns used, in the order of their coefficients.
+    pub terms: Vec<Term>,
+    /// The user's marks for a missing cell, which hold for new rows too.
+    pub missing: Vec<String>,
+}
+
+/// Rows to predict, from [`Encoding::encode`].
+#[derive(Clone, Debug)]
+pub struct NewRows {
+    pub(super) encoding: Encoding,
+    /// Row-major, with NaN where a cell is missing.
+    pub(super) predictors: Vec<f64>,
+    pub(super) lines: Vec<u32>,
+    /// What was passed over or inferred, to be shown to the user.
+    pub notes: Vec<String>,
+}
+
+impl Encoding {
+    /// The number of predictors.
+    pub fn width(&self) -> usize {
+        self.terms.iter().map(Term::width).sum()
+    }
+
+    /// The predictors' names: `column`, or `column=level` for an indicator.
+    pub fn names(&self) -> Vec<String> {
+        let names = |Term { column, levels }: &Term| match levels {
+            None => vec![column.clone()],
+            Some(levels) => levels
+                .iter()
+                .skip(1)
+                .map(|level| format!("{column}={level}"))
+                .collect(),
+        };
+        self.terms.iter().flat_map(names).collect()
+    }
+
+    /// Reads and encodes the table at `path`, with the fit's marks for a missing cell as well.
+    pub fn read(&self, path: &Path, options: &table::Options) -> Result<NewRows, Error> {
+        let mut options = options.clone();
+        options.missing.extend_from_slice(&self.missing);
+        self.encode(Source::open(path, &options)?)
+    }
+
+    /// Encodes new rows. Columns are matched by name, and others are ignored.
+    pub fn encode(&self, source: Source) -> Result<NewRows, Error> {
+        let kind = |term: &Term| {
+            if term.levels.is_some() {
+                Kind::Text
+            } else {
+                Kind::Numbers
+            }
+        };
+        let wanted: Result<Vec<_>, table::Error> = self
+            .terms
+            .iter()
+            .map(|term| Ok((source.find(&term.column)?, kind(term))))
+            .collect();
+        let table = source.read(&wanted?)?;
+        let rows: Vec<_> = (0..table.rows()).collect();
+        let predictors = self.matrix(&table.columns, &rows, &table.name, &table.lines)?;
+        let mut notes: Vec<_> = table
+            .notes
+            .iter()
+            .map(|note| format!("{}: {note}", table.name))
+            .collect();
+        let mut gaps = rows.iter().filter(|&&row| {
+            table
+                .columns
+                .iter()
+                .any(|column| column.cells.is_missing(row))
+        });
+        if let Some(&first) = gaps.next() {
+            notes.push(format!(
+                "{}: no prediction for {} of {} rows, which have a missing predictor (the first is line {})",
+                table.name, 1 + gaps.count(), rows.len(), table.lines[first]
+            ));
+        }
+        Ok(NewRows {
+            encoding: self.clone(),
+            predictors,
+            lines: table.lines,
+            notes,
+        })
+    }
+
+    /// The row-major predictors of these `rows`, given one column for each term.
+    pub(super) fn matrix(
+        &self,
+        columns: &[Column],
+        rows: &[usize],
+        file: &str,
+        lines: &[u32],
+    ) -> Result<Vec<f64>, Error> {
+        let width = self.width();
+        if rows.len().saturating_mul(width) > table::MAX_CELLS {
+            return Err(Error::TooManyCells {
+                file: file.into(),
+                rows: rows.len(),
+                predictors: width,
+            });
+        }
+        // For each text column, where the term has each of the table's levels.
+        let mut places = Vec::new();
+        for (term, column) in self.terms.iter().zip(columns) {
+            let (Some(known), Cells::Text { levels, codes }) = (&term.levels, &column.cells) else {
+                places.push(Vec::new());
+                continue;
+            };
+            let index: HashMap<_, _> = known.iter().zip(0_usize..).collect();
+            let place: Vec<_> = levels
+                .iter()
+                .map(|level| index.get(level).copied())
+                .collect();
+            let coded = rows
+                .iter()
+                .filter_map(|&row| Some((row, codes[row]? as usize)));
+            if let Some((row, code)) = coded.into_iter().find(|&(_, code)| place[code].is_none()) {
+                return Err(Error::UnseenLevel {
+                    file: file.into(),
+                    line: lines[row],
+                    column: term.column.clone(),
+                    level: levels[code].clone(),
+                    known: some_of(known),
+                });
+            }
+            places.push(place);
+        }
+
+        const BLOCK: usize = 256;
+        let mut matrix = vec![0.0; rows.len() * width];
+        matrix
+            .par_chunks_mut(BLOCK * width.max(1))
+            .zip(rows.par_chunks(BLOCK))
+            .for_each(|(block, rows)| {
+                let mut at = 0;
+                for ((term, column), place) in self.terms.iter().zip(columns).zip(&places) {
+                    let cells = block.chunks_exact_mut(width).zip(rows);
+                    match &column.cells {
+                        Cells::Numbers(values) => {
+                            cells.for_each(|(out, &row)| out[at] = values[row])
+                        }
+                        Cells::Text { codes, .. } => cells.for_each(|(out, &row)| {
+                            match codes[row].and_then(|code| place[code as usize]) {
+                                Some(0) => {}
+                                Some(level) => out[at + level - 1] = 1.0,
+                                None => out[at] = f64::NAN,
+                            }
+                        }),
+                    }
+                    at += term.width();
+                }
+            });
+        Ok(matrix)
+    }
+}

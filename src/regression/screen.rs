@@ -1,0 +1,224 @@
+//! Telling measurements from identifiers, dates and other columns that only look like predictors.
+
+use crate::table::{Cells, Column, shell_word};
+use std::collections::HashSet;
+
+const MONTHS: [&str; 12] = [
+    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
+];
+
+/// What a look at one column found.
+pub enum Finding {
+    /// Using it unasked would give a senseless fit. The text follows the column's name.
+    Unusable(String),
+    /// It may well be meant, but the user should know. The text is a whole note.
+    Doubtful(String),
+}
+
+/// Looks at a column that varies, and that has `present` values.
+pub fn inspect(Column { name, cells }: &Column, present: usize) -> Option<Finding> {
+    match cells {
+        Cells::Numbers(values) => identifier(name, values).or_else(|| missing_code(name, values)),
+        Cells::Text { levels, .. } => text(name, levels, present),
+    }
+}
+
+/// Whether `cells` hold fewer than two different values in these `rows`.
+pub fn is_constant(cells: &Cells, rows: impl Iterator<Item = usize>) -> bool {
+    let mut rows = rows.filter(|&row| !cells.is_missing(row));
+    rows.next().is_none_or(|first| match cells {
+        Cells::Numbers(values) => rows.all(|row| values[row] == values[first]),
+        Cells::Text { codes, .. } => rows.all(|row| codes[row] == codes[first]),
+    })
+}
+
+fn text(name: &str, levels: &[String], present: usize) -> Option<Finding> {
+    let (count, example) = (levels.len(), &levels[0]);
+    let most = |test: fn(&str) -> bool| {
+        let sample = &levels[..count.min(1000)];
+        2 * sample.iter().filter(|level| test(level)).count() > sample.len()
+    };
+    let reason = if most(is_date) {
+        format!("holds dates or times, such as {example:?}")
+    } else if most(is_amount) && (count > 10 || 2 * count > present) {
+        format!(
+            "holds numbers with a unit or sign, such as {example:?}; remove that to use them as numbers"
+        )
+    } else if (count == present && count > 3) || (count > 10 && 2 * count > present) || count > 1000
+    {
+        format!("looks like an identifier or free text: {count} different values in {present} rows")
+    } else {
+        let mut folded = HashSet::new();
+        let twin = levels
+            .iter()
+            .find(|level| !folded.insert(level.to_lowercase()))?;
+        return Some(Finding::Doubtful(format!(
+            "{name:?} has {twin:?} in more than one letter case, and each counts as a level"
+        )));
+    };
+    Some(Finding::Unusable(reason))
+}
+
+fn digit_runs(text: &str) -> Vec<&str> {
+    text.split(|c: char| !c.is_ascii_digit())
+        .filter(|run| !run.is_empty())
+        .collect()
+}
+
+/// `2024-03-01`, `1.3.24`, `2024-03`, `18:00`, `1 Mar 2024` and the like, but not a band `10-19`.
+fn is_date(text: &str) -> bool {
+    let runs = digit_runs(text);
+    let lower = text.to_lowercase();
+    let words: Vec<_> = lower
+        .split(|c: char| !c.is_alphabetic())
+        .filter(|word| !word.is_empty())
+        .collect();
+    let is_month = |word: &&str| MONTHS.iter().any(|month| word.starts_with(month));
+    let lengths: Vec<_> = runs.iter().map(|run| run.len()).collect();
+    let numeric = text.starts_with(|c: char| c.is_ascii_digit());
+    match lengths[..] {
+        [] => false,
+        [.., 2 | 4] | [4, ..] if words.iter().any(is_month) && words.len() <= 2 => true,
+        [4, 1 | 2] | [1 | 2, 4] => numeric && words.is_empty() && text.contains(['-', '/']),
+        [1 | 2, 2] => numeric && text.contains(':'),
+        [4, 1 | 2, 1 | 2, ..] | [1 | 2, 1 | 2, 2 | 4, ..] => numeric,
+        _ => false,
+    }
+}
+
+/// One number with something around it: `$1,200`, `12%`, `(3.5)`, `70 kg`, `EUR 5`, but not `B12`.
+fn is_amount(text: &str) -> bool {
+    let Some((start, _)) = text.char_indices().find(|(_, c)| c.is_numeric()) else {
+        return false;
+    };
+    let (before, rest) = text.split_at(start);
+    let after = rest.trim_start_matches(|c: char| c.is_numeric() || ".,' \u{A0}．".contains(c));
+    let currency = before.len() == 4 && before.ends_with(' ') && before == before.to_uppercase();
+    (currency || !before.contains(char::is_alphabetic))
+        && after.len() <= 8
+        && !after.contains(|c: char| c.is_ascii_digit())
+}
+
+/// The words of a name, in lower case: `PatientID` and `patient_id` both give `patient`, `id`.
+fn words(name: &str) -> Vec<String> {
+    let mut spaced = String::new();
+    for c in name.chars() {
+        if c.is_uppercase() && spaced.ends_with(char::is_lowercase) {
+            spaced.push(' ');
+        }
+        spaced.push(if c.is_alphanumeric() || c == '#' {
+            c
+        } else {
+            ' '
+        });
+    }
+    spaced.split_whitespace().map(str::to_lowercase).collect()
+}
+
+fn identifier(name: &str, values: &[f64]) -> Option<Finding> {
+    let present = || values.iter().copied().filter(|value| !value.is_nan());
+    if !present().all(|value| value.fract() == 0.0) {
+        return None;
+    }
+    let words = words(name);
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    let named_so = matches!(
+        words[..],
+        [.., "id"]
+            | ["id", ..]
+            | ["index" | "idx" | "row" | "rowid" | "rownames" | "no" | "nr" | "obs" | "#"]
+            | ["row" | "serial" | "case" | "record", "no" | "number"]
+    );
+    let is_day = |value: f64| {
+        (19e6..21e6).contains(&value)
+            && (101.0..=1231.0).contains(&(value % 1e4))
+            && (1.0..=31.0).contains(&(value % 100.0))
+    };
+    let counts_rows = values.len() >= 10
+        && (values[0] == 0.0 || values[0] == 1.0)
+        && values.windows(2).all(|pair| pair[1] == pair[0] + 1.0);
+    let mut seen = HashSet::new();
+    let drop = shell_word(name);
+    if named_so && present().all(|value| seen.insert(value.to_bits())) {
+        Some(Finding::Unusable(
+            "looks like an identifier: a different whole number in every row".into(),
+        ))
+    } else if present().all(is_day) {
+        Some(Finding::Unusable(format!(
+            "holds dates, such as {}",
+            present().next()?
+        )))
+    } else if named_so {
+        Some(Finding::Doubtful(format!(
+            "{name:?} is used as a number; if it is an identifier, give --drop {drop} or --categorical {drop}"
+        )))
+    } else if counts_rows {
+        Some(Finding::Doubtful(format!(
+            "{name:?} counts the rows; if it is an identifier, give --drop {drop}"
+        )))
+    } else if words
+        .iter()
+        .any(|word| matches!(*word, "date" | "timestamp"))
+    {
+        Some(Finding::Doubtful(format!(
+            "{name:?} is used as a number; if it is a date, give --drop {drop}"
+        )))
+    } else {
+        None
+    }
+}
+
+/// A repeated whole number far below all others, or a repeated 999 far above, as loggers and
+/// surveys write for a missing value.
+pub fn missing_code(name: &str, values: &[f64]) -> Option<Finding> {
+    let range = |except: f64| {
+        let others = values.iter().filter(|&&value| value != except);
+        others.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &value| {
+            (
+                if value < low { value } else { low },
+                if value > high { value } else { high },
+            )
+        })
+    };
+    let (low, high) = range(f64::NAN);
+    let code = if low <= -9.0 && low.fract() == 0.0 && range(low).0 > low / 4.0 {
+        low
+    } else if [99.0, 999.0, 9999.0, 99999.0].contains(&high) && range(high).1 < high / 3.0 {
+        high
+    } else {
+        return None;
+    };
+    let count = values.iter().filter(|&&value| value == code).count();
+    (count > 1).then(|| {
+        Finding::Doubtful(format!(
+            "{name:?} is {code} in {count} rows, far from its other values; if that marks a missing cell, give --na {code}"
+        ))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn dates_and_amounts_are_told_from_ordinary_levels() {
+        for date in [
+            "2024-03-01",
+            "3/10/04",
+            "1.3.2024",
+            "2024-03",
+            "18:00:00",
+            "9:30",
+            "1 Mar 2024",
+            "2024-03-01T10:00Z",
+        ] {
+            assert!(is_date(date), "{date}");
+        }
+        for amount in ["$1,200", "12%", "(3.5)", "70 kg", "EUR 5", "3.5-"] {
+            assert!(is_amount(amount) && !is_date(amount), "{amount}");
+        }
+        for level in ["10-19", "B12", "March", "1000-1999", "site 4", "GT3"] {
+            assert!(!is_date(level) && !is_amount(level), "{level}");
+        }
+    }
+}
