@@ -4,6 +4,7 @@ pub mod device;
 pub mod files;
 pub mod folder;
 pub mod lasso;
+mod linalg;
 pub mod monitor;
 pub mod npy;
 pub mod plot;

@@ -6,9 +6,12 @@
 
 mod design;
 mod error;
+mod glm;
+mod likelihood;
 mod linear;
 
 pub use error::Error;
+pub use glm::{Glm, SEPARABLE_FLOOR};
 
 use crate::monitor::Monitor;
 use crate::sample::{self, Posterior};
@@ -99,6 +102,9 @@ pub struct Fit {
     pub means: Vec<f64>,
     /// The population sd of each predictor.
     pub sds: Vec<f64>,
+    /// [`SEPARABLE_FLOOR`] where the prior of `λ` had to start there, because the predictors
+    /// separate the classes and the posterior would not exist otherwise.
+    pub lambda_floor: Option<f64>,
 }
 
 impl Fit {
@@ -127,7 +133,10 @@ pub fn fit(
 ) -> Result<Fit, Error> {
     let design = Design::new(predictors, response.len(), columns)?;
     check(response, settings)?;
-    let standardized = linear::fit(&design, response, settings, monitor)?;
+    let (standardized, lambda_floor) = match settings.family {
+        Family::Gaussian => (linear::fit(&design, response, settings, monitor)?, None),
+        Family::Logistic | Family::Poisson => glm::fit(&design, response, settings, monitor)?,
+    };
 
     let mut parameters = vec![Parameter::Intercept];
     parameters.extend((0..columns).map(Parameter::Coefficient));
@@ -142,6 +151,7 @@ pub fn fit(
         parameters,
         means: design.means,
         sds: design.sds,
+        lambda_floor,
     })
 }
 

@@ -1,17 +1,51 @@
 //! Draws from any density of the form `exp(-f(x) - Σ λ_j |x_j|)`, with no tuning.
+//!
+//! The sampler fits a Gaussian, searches for other modes, and runs a noise-free attention flow.
+//! A gate decides whether the particles can be believed; where it refuses, Hamiltonian Monte
+//! Carlo takes over and runs until its standard errors are small.
+//!
+//! ```
+//! use wasserflow::monitor::Silent;
+//! use wasserflow::sample::{Callback, Settings, sample};
+//!
+//! // exp(-(x - 1)²/2 - 2|x|)
+//! let mut target = Callback::new(vec![2.0], |points, values, gradients| {
+//!     for ((x, value), gradient) in points.iter().zip(values).zip(gradients) {
+//!         (*value, *gradient) = (0.5 * (x - 1.0) * (x - 1.0), x - 1.0);
+//!     }
+//!     Ok(())
+//! });
+//! let posterior = sample(&mut target, &Settings::default(), &mut Silent)?;
+//! assert!(posterior.trusted());
+//! assert!((posterior.summary()[0].mean - 0.269).abs() < 0.01);
+//! # Ok::<(), wasserflow::sample::Error>(())
+//! ```
 
 mod error;
+mod exact;
+mod flow;
+mod gaussian;
+mod hamiltonian;
+mod landmarks;
+mod locate;
+mod modes;
 mod posterior;
+mod potential;
+mod route;
 mod statistics;
+mod stein;
 mod target;
 
 pub use error::Error;
 pub use posterior::{Diagnostics, Distrust, Gate, Posterior, Route, Summary};
+pub(crate) use route::Located;
 pub use statistics::StandardErrors;
 pub(crate) use statistics::mean_and_sd;
-pub use target::{Callback, Target, TargetError};
+pub use target::{Callback, PenaltyFactor, Target, TargetError};
 
 use crate::monitor::Monitor;
+
+type Generator = rand_xoshiro::Xoshiro256PlusPlus;
 
 /// Which algorithm to use.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
@@ -52,11 +86,9 @@ impl Default for Settings {
 
 /// Draws from `target`. With [`Method::Flow`] this is the flow and its gate alone.
 pub fn sample(
-    _target: &mut dyn Target,
-    _settings: &Settings,
-    _monitor: &mut dyn Monitor,
+    target: &mut dyn Target,
+    settings: &Settings,
+    monitor: &mut dyn Monitor,
 ) -> Result<Posterior, Error> {
-    Err(Error::Invalid(
-        "the general sampler is not built yet".into(),
-    ))
+    Located::new(target, settings, monitor)?.sample(target, monitor)
 }

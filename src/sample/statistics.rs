@@ -1,12 +1,10 @@
 //! Moments and quantiles of draws, and the rule that says when there are enough.
 
-use rayon::prelude::*;
+use crate::linalg::share;
 use serde::Serialize;
 
-/// Columns gathered in one pass over the rows: a cache line's worth.
-const GATHER: usize = 8;
-/// Below this many values, waking other threads costs more than it saves.
-const THREADED: usize = 1 << 16;
+/// Columns gathered in one pass over the rows.
+const GATHER: usize = 4;
 
 /// Applies `f` to a copy of each column of a row-major matrix.
 pub(super) fn per_column<R: Send>(
@@ -14,29 +12,20 @@ pub(super) fn per_column<R: Send>(
     width: usize,
     f: impl Fn(&mut [f64]) -> R + Sync,
 ) -> Vec<R> {
-    let rows = values.len() / width;
-    let group = |first: usize| {
-        let count = GATHER.min(width - first);
-        let mut columns = vec![vec![0.0; rows]; count];
+    let mut results: Vec<Option<R>> = (0..width).map(|_| None).collect();
+    let groups = results.chunks_mut(GATHER).enumerate();
+    share(groups, 50 * values.len(), |(group, results)| {
+        let mut columns = vec![vec![0.0; values.len() / width]; results.len()];
         for (i, row) in values.chunks_exact(width).enumerate() {
-            for (column, &value) in columns.iter_mut().zip(&row[first..]) {
+            for (column, &value) in columns.iter_mut().zip(&row[group * GATHER..]) {
                 column[i] = value;
             }
         }
-        columns
-            .iter_mut()
-            .map(|column| f(column))
-            .collect::<Vec<_>>()
-    };
-    if values.len() < THREADED {
-        (0..width).step_by(GATHER).flat_map(group).collect()
-    } else {
-        (0..width)
-            .into_par_iter()
-            .step_by(GATHER)
-            .flat_map_iter(group)
-            .collect()
-    }
+        for (result, column) in results.iter_mut().zip(&mut columns) {
+            *result = Some(f(column));
+        }
+    });
+    results.into_iter().flatten().collect()
 }
 
 /// `Σ f(x)` in a fixed order, with enough independent sums to fill a pipeline.
@@ -79,6 +68,11 @@ pub(super) fn worse(a: f64, b: f64) -> f64 {
     } else {
         a.max(b)
     }
+}
+
+/// The largest magnitude, where NaN counts as infinite.
+pub(super) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
+    values.into_iter().map(f64::abs).fold(0.0, worse)
 }
 
 /// The largest Monte Carlo standard errors over all parameters, in posterior sds.
@@ -132,7 +126,6 @@ impl StandardErrors {
         let mut tail = |level: f64| {
             let cut = quantile(&mut scratch, level);
             let error = error_of_mean(column, length, |z| f64::from(z <= cut));
-            // The selection above left the tail at one end, so these two are cheap.
             (quantile(&mut scratch, level + error) - quantile(&mut scratch, level - error)) / 2.0
         };
         Self {

@@ -21,6 +21,23 @@ pub trait Target {
         gradients: &mut [f64],
     ) -> Result<(), TargetError>;
 
+    /// Writes `∇f` alone, for the inner steps of a Hamiltonian move. It may be cheaper and
+    /// rougher than [`evaluate`](Self::evaluate), which it defaults to: errors cost speed but
+    /// not accuracy, provided that a point always gets the same answer.
+    fn rough_gradients(
+        &mut self,
+        points: &[f64],
+        gradients: &mut [f64],
+    ) -> Result<(), TargetError> {
+        let mut values = vec![0.0; points.len() / self.penalties().len()];
+        self.evaluate(points, &mut values, gradients)
+    }
+
+    /// How the penalties depend on one of the coordinates, if they do.
+    fn penalty_factor(&self) -> Option<PenaltyFactor> {
+        None
+    }
+
     /// Where the search begins; the origin by default.
     fn start(&self) -> Option<&[f64]> {
         None
@@ -41,6 +58,27 @@ pub trait Target {
     fn report(&mut self, points: &[f64], quantities: &mut [f64]) -> Result<(), TargetError> {
         quantities.copy_from_slice(points);
         Ok(())
+    }
+}
+
+/// Multiplies every penalty by `(floor + exp(x_coordinate))^power`, so that their strength can
+/// be inferred. The prior's normalising constant then belongs in `f`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PenaltyFactor {
+    /// The coordinate that sets the strength. Its own penalty must be zero.
+    pub coordinate: usize,
+    /// The least strength, zero or more.
+    pub floor: f64,
+    /// 1 for a centred hierarchy, falling to 0 for a non-centred one.
+    pub power: f64,
+}
+
+impl PenaltyFactor {
+    /// The factor at `point`, and the derivative of its logarithm along the coordinate.
+    pub fn at(&self, point: &[f64]) -> (f64, f64) {
+        let free = point[self.coordinate].exp();
+        let strength = self.floor + free;
+        (strength.powf(self.power), self.power * free / strength)
     }
 }
 

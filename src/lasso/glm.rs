@@ -1,0 +1,295 @@
+//! The logistic and Poisson families.
+//!
+//! An inferred penalty is `λ = floor + exp ν`, and the sampler sees `u = λ^w β`. Where the data
+//! fix the coefficients, `w = 0` is nearly Gaussian. Where the prior does, `w = 0` is a funnel
+//! and `w = 1` removes it. A first Gaussian fit sets `w` to the prior's share of the precision.
+
+use super::likelihood::Likelihood;
+use super::{Design, Error, Family, LAMBDA_PRIOR_RATE, Settings};
+use crate::linalg::dot;
+use crate::monitor::Monitor;
+use crate::sample::{self, Located, PenaltyFactor, Posterior, Target, TargetError};
+use wasserflow_core::Element;
+
+/// The least inferred `λ` for classes that a hyperplane separates. Their likelihood never falls
+/// as the coefficients grow, so with no floor the posterior of `log λ` is flat down to `-∞`.
+/// This one allows a prior sd of 2.8 in log odds per predictor sd.
+pub const SEPARABLE_FLOOR: f64 = 0.5;
+
+/// Ends a run whose prior is too weak for separable classes.
+#[derive(Debug, thiserror::Error)]
+#[error("the predictors separate the two classes perfectly")]
+struct Separated;
+
+/// The posterior of a logistic or Poisson regression, as a [`Target`] for any sampler.
+///
+/// Its coordinates are the intercept, the coefficients per predictor sd and, where it is
+/// inferred, `log λ`.
+pub struct Glm {
+    family: Family,
+    precise: Likelihood<f64>,
+    /// Missing where counts are so large that `f32` rounding rivals the posterior's width.
+    rough: Option<Likelihood<f32>>,
+    /// The intercept and the coefficients.
+    width: usize,
+    penalties: Vec<f64>,
+    start: Vec<f64>,
+    /// Its power is `1 - w`.
+    factor: Option<PenaltyFactor>,
+}
+
+impl Glm {
+    /// Takes the arguments of [`fit`](super::fit), for a family other than the gaussian.
+    pub fn new(
+        predictors: &[f64],
+        columns: usize,
+        response: &[f64],
+        settings: &Settings,
+    ) -> Result<Self, Error> {
+        if settings.family == Family::Gaussian {
+            return Err(sample::Error::Invalid(
+                "this target is for logistic and Poisson responses".into(),
+            )
+            .into());
+        }
+        let design = Design::new(predictors, response.len(), columns)?;
+        super::check(response, settings)?;
+        Ok(Self::checked(&design, response, settings))
+    }
+
+    fn checked(design: &Design<'_>, response: &[f64], settings: &Settings) -> Self {
+        let (family, width) = (settings.family, design.columns + 1);
+        let total: f64 = response.iter().sum();
+        let mean = total / response.len() as f64;
+        let factor = settings.lambda.is_none().then_some(PenaltyFactor {
+            coordinate: width,
+            floor: 0.0,
+            power: 1.0,
+        });
+        let mut penalties = vec![0.0; width + usize::from(factor.is_some())];
+        let mut start = penalties.clone();
+        penalties[1..width].fill(settings.lambda.unwrap_or(1.0));
+        start[0] = if family == Family::Logistic {
+            mean / (1.0 - mean)
+        } else {
+            mean
+        }
+        .ln();
+        start[width..].fill(-LAMBDA_PRIOR_RATE.ln());
+        Self {
+            family,
+            precise: Likelihood::new(design, response, family),
+            rough: (total < 1e7).then(|| Likelihood::new(design, response, family)),
+            width,
+            penalties,
+            start,
+            factor,
+        }
+    }
+
+    /// `λ`, and `β/u = λ^-w`.
+    fn scales(&self, point: &[f64]) -> (f64, f64) {
+        self.factor.map_or((self.penalties[1], 1.0), |factor| {
+            let lambda = factor.floor + point[self.width].exp();
+            (lambda, lambda.powf(factor.power - 1.0))
+        })
+    }
+
+    /// Evaluates `f` through a table of either precision.
+    fn through<T: Element>(
+        &self,
+        points: &[f64],
+        gradients: &mut [f64],
+        likelihood: impl Fn(&[T]) -> (Vec<f64>, Vec<T>),
+    ) -> Vec<f64> {
+        let (d, width) = (self.penalties.len(), self.width);
+        let scales: Vec<(f64, f64)> = points
+            .chunks_exact(d)
+            .map(|point| self.scales(point))
+            .collect();
+        let mut coefficients = Vec::with_capacity(scales.len() * width);
+        for (point, (_, scale)) in points.chunks_exact(d).zip(&scales) {
+            coefficients.push(T::of(point[0]));
+            coefficients.extend(point[1..width].iter().map(|u| T::of(scale * u)));
+        }
+        let (mut values, slopes) = likelihood(&coefficients);
+        for (i, (gradient, slopes)) in gradients
+            .chunks_exact_mut(d)
+            .zip(slopes.chunks_exact(width))
+            .enumerate()
+        {
+            let (point, (lambda, scale)) = (&points[i * d..][..d], scales[i]);
+            gradient
+                .iter_mut()
+                .zip(slopes)
+                .for_each(|(to, slope)| *to = scale * slope.to::<f64>());
+            gradient[0] = slopes[0].to();
+            if let Some(PenaltyFactor { floor, power, .. }) = self.factor {
+                // The prior of λ, the Jacobian of ν, and the Laplace densities' constants.
+                let constants = (width - 1) as f64 * power;
+                values[i] += LAMBDA_PRIOR_RATE * lambda - point[width] - constants * lambda.ln();
+                let rescaling = (1.0 - power) * dot(&gradient[1..width], &point[1..width]);
+                gradient[width] =
+                    (lambda - floor) * (LAMBDA_PRIOR_RATE - (constants + rescaling) / lambda) - 1.0;
+            }
+        }
+        values
+    }
+
+    /// Whether the posterior exists only if no hyperplane separates the classes.
+    fn needs_overlap(&self) -> bool {
+        self.family == Family::Logistic
+            && self.factor.map_or(self.penalties[1], |factor| factor.floor) == 0.0
+    }
+
+    fn sample(
+        &mut self,
+        settings: &sample::Settings,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Posterior, sample::Error> {
+        let mut located = Located::new(self, settings, monitor)?;
+        if let Some(factor) = self.factor {
+            let (lambda, _) = self.scales(located.means());
+            let shares = located.sds()[1..self.width]
+                .iter()
+                .map(|sd| (0.5 * (lambda * sd).powi(2)).min(1.0));
+            let share = shares.sum::<f64>() / (self.width - 1) as f64;
+            if share > 0.05 {
+                self.factor = Some(PenaltyFactor {
+                    power: 1.0 - share,
+                    ..factor
+                });
+                self.start = located.means().to_vec();
+                self.start[1..self.width]
+                    .iter_mut()
+                    .for_each(|beta| *beta *= lambda.powf(share));
+                let spent = located.evaluations;
+                located = Located::new(self, settings, monitor)?;
+                located.evaluations += spent;
+            }
+        }
+        located.sample(self, monitor)
+    }
+}
+
+impl Target for Glm {
+    fn penalties(&self) -> &[f64] {
+        &self.penalties
+    }
+
+    fn evaluate(
+        &mut self,
+        points: &[f64],
+        values: &mut [f64],
+        gradients: &mut [f64],
+    ) -> Result<(), TargetError> {
+        let separated = std::cell::Cell::new(false);
+        values.copy_from_slice(&self.through(points, gradients, |coefficients| {
+            let (losses, slopes) = self.precise.evaluate::<true>(coefficients);
+            // One row on the wrong side would cost more than this by itself.
+            let proof =
+                |(loss, point): (&f64, &[f64])| *loss < 0.69 && dot(point, point).is_finite();
+            separated.set(
+                self.needs_overlap()
+                    && losses
+                        .iter()
+                        .zip(coefficients.chunks(self.width))
+                        .any(proof),
+            );
+            (losses, slopes)
+        }));
+        if separated.get() {
+            Err(Box::new(Separated))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn rough_gradients(
+        &mut self,
+        points: &[f64],
+        gradients: &mut [f64],
+    ) -> Result<(), TargetError> {
+        match &self.rough {
+            Some(rough) => self.through(points, gradients, |coefficients| {
+                rough.evaluate::<false>(coefficients)
+            }),
+            None => self.through(points, gradients, |coefficients| {
+                self.precise.evaluate::<false>(coefficients)
+            }),
+        };
+        Ok(())
+    }
+
+    fn penalty_factor(&self) -> Option<PenaltyFactor> {
+        self.factor
+    }
+
+    fn start(&self) -> Option<&[f64]> {
+        Some(&self.start)
+    }
+
+    fn unimodal(&self) -> bool {
+        true
+    }
+
+    fn report(&mut self, points: &[f64], quantities: &mut [f64]) -> Result<(), TargetError> {
+        quantities.copy_from_slice(points);
+        for row in quantities.chunks_exact_mut(self.penalties.len()) {
+            let (lambda, scale) = self.scales(row);
+            row[1..self.width].iter_mut().for_each(|u| *u *= scale);
+            row[self.width..].fill(lambda);
+        }
+        Ok(())
+    }
+}
+
+/// Draws of the intercept, the coefficients and an inferred `λ`, and the floor under `λ` if
+/// one was needed.
+pub(super) fn fit(
+    design: &Design<'_>,
+    response: &[f64],
+    settings: &Settings,
+    monitor: &mut dyn Monitor,
+) -> Result<(Posterior, Option<f64>), Error> {
+    if settings.lambda == Some(0.0) && design.columns >= design.rows {
+        return Err(Error::Improper("lambda is 0 and there are more coefficients than rows; give a positive lambda or leave it out".into()));
+    }
+    let mut run = |floor: Option<f64>| {
+        let mut glm = Glm::checked(design, response, settings);
+        glm.factor = glm.factor.map(|factor| PenaltyFactor {
+            floor: floor.unwrap_or(0.0),
+            ..factor
+        });
+        let mut posterior = glm.sample(&settings.sampler, monitor)?;
+        if let Some(distrust) = posterior
+            .distrust
+            .as_mut()
+            .filter(|_| posterior.route == sample::Route::Exact)
+        {
+            let change = if settings.lambda.is_some() {
+                "a larger"
+            } else {
+                "a fixed"
+            };
+            distrust.remedy = format!(
+                "give {change} lambda, or drop predictors that decide the response by themselves"
+            );
+        }
+        Ok((posterior, floor))
+    };
+    // So many predictors can separate any labelling of rows in general position.
+    let wide = settings.family == Family::Logistic
+        && settings.lambda.is_none()
+        && design.columns + 1 >= design.rows;
+    match run(wide.then_some(SEPARABLE_FLOOR)) {
+        Err(sample::Error::Target(cause)) if cause.is::<Separated>() => match settings.lambda {
+            None => Ok(run(Some(SEPARABLE_FLOOR))?),
+            Some(_) => Err(Error::Improper(format!("{cause} and lambda is 0; give a positive lambda or leave it out"))),
+        },
+        Err(sample::Error::Improper) if settings.lambda == Some(0.0) => Err(Error::Improper(
+            "lambda is 0 and the data leave a coefficient unbounded; give a positive lambda or leave it out".into(),
+        )),
+        result => Ok(result?),
+    }
+}

@@ -1,0 +1,123 @@
+//! The noise-free flow: linear attention for the mean and covariance, landmark attention for
+//! the shape of each marginal.
+//!
+//! Velocities are confined to a small function class, and a fixed point satisfies Stein's
+//! identities on that class. No density is estimated, so no bandwidth biases the answer.
+
+use super::gaussian::Gaussian;
+use super::potential::Potential;
+use super::statistics::worse;
+use super::stein::{Residuals, Standardized};
+use super::{Error, Gate, Generator};
+use crate::linalg::Matrix;
+
+const MAX_LAYERS: usize = 40;
+const AFFINE_STEP: f64 = 0.3;
+const SHAPE_STEP: f64 = 0.4;
+const MOMENTUM: f64 = 0.5;
+
+/// The last cloud that was finite, and the gate's view of it if the flow did not break down.
+pub(super) struct Flowed {
+    pub points: Matrix,
+    pub gate: Option<Gate>,
+}
+
+/// How many particles `d` dimensions need. The gate cannot see the noise of fewer.
+pub(super) fn particles(d: usize) -> usize {
+    (16 * d).max(1024)
+}
+
+/// The residuals of a cloud, or `None` if it has collapsed or left the support.
+pub(super) fn measure(
+    potential: &mut Potential<'_>,
+    points: &Matrix,
+) -> Result<Option<Residuals>, Error> {
+    let Some(cloud) = Standardized::new(points) else {
+        return Ok(None);
+    };
+    let at = potential.evaluate(points, &cloud.kinks())?;
+    let finite = at.exact.iter().all(|value| value.is_finite());
+    Ok(finite
+        .then(|| Residuals::new(potential, cloud, &at.gradients))
+        .flatten())
+}
+
+pub(super) fn flow(
+    potential: &mut Potential<'_>,
+    fit: &Gaussian,
+    generator: &mut Generator,
+) -> Result<Flowed, Error> {
+    potential.stage = "flowing";
+    let d = potential.dimension();
+    let mut points = fit.cloud(particles(d), generator)?;
+    let mut velocity = Matrix::zeros(points.height(), d);
+    let (mut rate, mut previous) = (1.0, f64::INFINITY);
+    let mut layer = 0;
+    while let Some(residuals) = measure(potential, &points)? {
+        layer += 1;
+        let affine = worse(residuals.mean_error, residuals.variance_error());
+        let converged =
+            affine < 0.01 && residuals.shape_error() < if layer < 12 { 0.02 } else { 0.06 };
+        if converged || layer % 4 == 0 {
+            let gate = residuals.gate(layer, converged);
+            let hopeless = gate.smooth > 2.0 * Gate::SMOOTH || gate.total > 2.0 * Gate::TOTAL;
+            if converged || hopeless || layer >= MAX_LAYERS {
+                return Ok(Flowed {
+                    points,
+                    gate: Some(gate),
+                });
+            }
+        }
+        let oscillating = affine > (1.5 * previous).max(0.3);
+        if oscillating {
+            rate /= 2.0;
+        }
+        previous = affine;
+        let kept = if oscillating { 0.0 } else { MOMENTUM };
+        velocity.values.iter_mut().for_each(|v| *v *= kept);
+        accelerate(&mut velocity, &residuals, rate);
+        crate::linalg::add_scaled(&mut points.values, 1.0, &velocity.values);
+    }
+    Ok(Flowed {
+        points: fit.draw(points.height(), generator),
+        gate: None,
+    })
+}
+
+/// Adds one layer's move to `velocity`, which has one particle a row.
+fn accelerate(velocity: &mut Matrix, residuals: &Residuals, rate: f64) {
+    let Residuals {
+        cloud,
+        curvature,
+        drift,
+        moves,
+        reshapings,
+        ..
+    } = residuals;
+    let d = velocity.width;
+    let step = rate * AFFINE_STEP;
+    let precision = |w: f64| (1.0 - step + step * w).max(0.5);
+    let root = Matrix::from_fn(d, d, |i, j| cloud.sds[i] * cloud.root.row(i)[j]);
+    let stretch = Matrix::product(
+        root.view(),
+        curvature.map(|w| precision(w).sqrt().recip() - 1.0).view(),
+    );
+    let stretch = Matrix::product(stretch.view(), cloud.inverse.view());
+    velocity.add_product(1.0, cloud.t.t(), stretch.t());
+    velocity.shift_rows(
+        -step,
+        &root.apply(&curvature.apply(|w| precision(w).recip(), drift)),
+    );
+
+    // The other coordinates follow along their regression on the one being reshaped, which
+    // leaves the correlations alone.
+    let mut carry = cloud.correlations.clone();
+    for (row, reshaping) in carry.rows_mut().zip(reshapings) {
+        let overlap: f64 = row.iter().map(|r| r.abs().powi(3)).sum();
+        let gain = (rate * SHAPE_STEP / overlap).min(0.5 / reshaping.steepest);
+        row.iter_mut()
+            .zip(&cloud.sds)
+            .for_each(|(r, sd)| *r *= gain * sd);
+    }
+    velocity.add_product(1.0, moves.t(), carry.view());
+}
