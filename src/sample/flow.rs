@@ -20,6 +20,8 @@ const MOMENTUM: f64 = 0.5;
 pub(super) struct Flowed {
     pub points: Matrix,
     pub gate: Option<Gate>,
+    /// Where the method has one.
+    pub step_size: Option<f64>,
 }
 
 /// How many particles `d` dimensions need. The gate cannot see the noise of fewer.
@@ -65,6 +67,7 @@ pub(super) fn flow(
                 return Ok(Flowed {
                     points,
                     gate: Some(gate),
+                    step_size: None,
                 });
             }
         }
@@ -81,6 +84,7 @@ pub(super) fn flow(
     Ok(Flowed {
         points: fit.draw(points.height(), generator),
         gate: None,
+        step_size: None,
     })
 }
 

@@ -27,6 +27,7 @@ mod flow;
 mod gaussian;
 mod hamiltonian;
 mod landmarks;
+mod layer;
 mod locate;
 mod modes;
 mod posterior;

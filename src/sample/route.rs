@@ -2,6 +2,8 @@
 
 use super::exact::exact;
 use super::flow::{Flowed, flow};
+use super::gaussian::Gaussian;
+use super::layer::rwpo;
 use super::locate::{Mode, gradient_is_sharp, locate};
 use super::modes::{MAX_MODES, search};
 use super::potential::Potential;
@@ -91,9 +93,9 @@ impl Located {
         let tracked = &modes[..modes.len().min(MAX_MODES)];
         let mut posterior = match settings.method {
             Method::Flow => particles(potential, Route::Flow, flow, fit, obstacle, generator)?,
-            Method::Rwpo => particles(potential, Route::Rwpo, flow, fit, obstacle, generator)?,
+            Method::Rwpo => particles(potential, Route::Rwpo, rwpo, fit, obstacle, generator)?,
             Method::Auto if obstacle.is_none() => {
-                let Flowed { points, gate } = flow(potential, fit, generator)?;
+                let Flowed { points, gate, .. } = flow(potential, fit, generator)?;
                 let mut posterior = if gate.is_some_and(|gate| gate.passes()) {
                     from_cloud(potential, &points, Route::Flow)?
                 } else {
@@ -115,20 +117,24 @@ impl Located {
     }
 }
 
-type Mover =
-    fn(&mut Potential<'_>, &super::gaussian::Gaussian, &mut Generator) -> Result<Flowed, Error>;
+type Mover = fn(&mut Potential<'_>, &Gaussian, &mut Generator) -> Result<Flowed, Error>;
 
 /// The particles of one method, whatever the gate says of them.
 fn particles(
     potential: &mut Potential<'_>,
     route: Route,
     mover: Mover,
-    fit: &super::gaussian::Gaussian,
+    fit: &Gaussian,
     obstacle: Option<String>,
     generator: &mut Generator,
 ) -> Result<Posterior, Error> {
-    let Flowed { points, gate } = mover(potential, fit, generator)?;
+    let Flowed {
+        points,
+        gate,
+        step_size,
+    } = mover(potential, fit, generator)?;
     let mut posterior = from_cloud(potential, &points, route)?;
+    posterior.diagnostics.step_size = step_size;
     posterior.diagnostics.gate = gate;
     posterior.distrust = obstacle
         .or_else(|| refusal(gate))

@@ -1,0 +1,2 @@
+# The sampler on five models of posteriordb, whose data is not part of the repository.
+POSTERIORDB="$PWD/../shared/data/posteriordb" cargo test --locked --test sample posteriordb -- --ignored
