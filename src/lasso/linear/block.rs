@@ -4,16 +4,13 @@
 //! Given `D = diag(w)/r²`, the data are `t z ~ N(0, I + R D Rᵀ)`. So `u` and `t` can be integrated
 //! out of a move in `r`, which is what frees the chain where `σ` and `λ` shrink together.
 
-use super::model::Model;
-use super::reduce::add_outer_products;
+use super::kernel::Kernel;
+use super::model::{Model, State};
 use super::vectors::{add_scaled, column, dot};
 use super::{Generator, normal};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::ldlt::factor::{cholesky_in_place, cholesky_in_place_scratch};
 use faer::{Mat, Par};
-
-/// Columns of `R` scaled at a time: they stay in the second-level cache.
-const PANEL: usize = 128;
 
 /// Which linear system to solve.
 pub(super) enum Form {
@@ -106,8 +103,9 @@ pub(super) struct Block<'a> {
     /// `√w`.
     scales: Vec<f64>,
     /// `R diag(w) Rᵀ`, for [`Form::Rows`].
-    kernel: Mat<f64>,
-    panel: Mat<f64>,
+    kernel: Kernel<f64>,
+    /// The part of it that is kept from sweep to sweep.
+    quiet: Kernel<f32>,
     by_predictor: Vec<f64>,
     by_row: Vec<f64>,
     scratch: MemBuffer,
@@ -122,35 +120,44 @@ impl<'a> Block<'a> {
             model,
             form,
             scales: vec![0.0; p],
-            kernel: Mat::zeros(size, size),
-            panel: Mat::zeros(size, PANEL.min(p)),
+            kernel: Kernel::new(size),
+            quiet: Kernel::new(size),
             by_predictor: vec![0.0; p],
             by_row: vec![0.0; rank],
             scratch: MemBuffer::new(scratch),
         }
     }
 
-    /// Draws the local scales given `u` and the rate.
+    /// Draws the local scales of `columns`, which later sweeps then keep.
     #[inline(always)]
-    pub fn draw_scales(&mut self, u: &[f64], rate: f64, random: &mut Generator) {
-        for (scale, u) in self.scales.iter_mut().zip(u) {
-            *scale = local_variance(rate * u.abs(), random).sqrt();
-        }
+    pub fn draw_quiet_scales(&mut self, columns: &[usize], state: &State, random: &mut Generator) {
+        self.draw_each(columns, state, random);
+        self.quiet.sum.fill(0.0);
+        self.quiet
+            .add(self.model.data.factor.as_ref(), &self.scales, columns);
+    }
+
+    /// Draws the local scales of `columns`, which are all but the quiet ones.
+    #[inline(always)]
+    pub fn draw_scales(&mut self, columns: &[usize], state: &State, random: &mut Generator) {
+        self.draw_each(columns, state, random);
         if let Form::Predictors { .. } = self.form {
             return;
         }
-        let factor = self.model.data.factor.as_ref();
-        self.kernel.fill(0.0);
-        for (first, scales) in (0..).step_by(PANEL).zip(self.scales.chunks(PANEL)) {
-            let rows = factor.nrows().min(first + scales.len());
-            for (j, scale) in scales.iter().enumerate() {
-                let source = &column(factor, first + j)[..rows];
-                for (scaled, x) in self.panel.col_as_slice_mut(j).iter_mut().zip(source) {
-                    *scaled = scale * x;
-                }
+        for j in 0..self.model.data.rank() {
+            let sum = &mut self.kernel.sum.col_as_slice_mut(j)[j..];
+            for (sum, &quiet) in sum.iter_mut().zip(&self.quiet.sum.col_as_slice(j)[j..]) {
+                *sum = f64::from(quiet);
             }
-            let panel = self.panel.get(..rows, ..scales.len());
-            add_outer_products(self.kernel.get_mut(..rows, ..rows), panel);
+        }
+        self.kernel
+            .add(self.model.data.factor.as_ref(), &self.scales, columns);
+    }
+
+    #[inline(always)]
+    fn draw_each(&mut self, columns: &[usize], state: &State, random: &mut Generator) {
+        for &j in columns {
+            self.scales[j] = local_variance(state.rate * state.u[j].abs(), random).sqrt();
         }
     }
 
@@ -160,7 +167,7 @@ impl<'a> Block<'a> {
         let data = &self.model.data;
         let (source, weight, right) = match self.form {
             Form::Predictors { gram, correlations } => (gram, 1.0, correlations),
-            Form::Rows => (&self.kernel, rate.powi(-2), &data.response),
+            Form::Rows => (&self.kernel.sum, rate.powi(-2), &data.response),
         };
         for j in 0..data.rank() {
             let out = system.factor.col_as_slice_mut(j);

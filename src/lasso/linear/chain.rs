@@ -20,14 +20,34 @@ pub(super) enum Proposal {
     Student { centre: f64, scale: f64 },
 }
 
-/// One kind of sweep through all parameters.
-#[derive(Clone, Copy, Debug)]
+/// Which moves to make. A block move takes all coefficients at once, and no correlation can slow
+/// it. A coordinate move takes one at a time, needs no factorisation, and no penalty can slow it.
+#[derive(Clone, Debug)]
 pub(super) enum Sweep {
-    /// All coefficients at once, which no correlation can slow, then one at a time, which no
-    /// penalty can slow.
+    /// A block move, then coordinate moves.
     Block(Proposal),
-    /// One at a time only, which needs no factorisation.
+    /// Block moves that redraw the local scales of the `quiet` columns once in [`CYCLE`] sweeps.
+    /// In a wide table nearly all coefficients stay close to their prior and forget their past at
+    /// once; the few `active` ones set the pace, and cost little to redraw.
+    Split {
+        proposal: Proposal,
+        active: Vec<usize>,
+        quiet: Vec<usize>,
+    },
+    /// Coordinate moves, after a block move once in [`SELDOM`] sweeps.
+    Mixed(Proposal),
+    /// Coordinate moves alone.
     Coordinates,
+}
+
+pub(super) const CYCLE: usize = 4;
+pub(super) const SELDOM: usize = 8;
+
+impl Proposal {
+    /// The one to use before anything has been measured.
+    pub fn blind(model: &Model) -> Self {
+        model.rate.map_or(Self::Walk, |_| Self::None)
+    }
 }
 
 /// A factorisation failed at the chain's own state.
@@ -57,12 +77,14 @@ impl Chain {
     }
 }
 
-/// Moves chains. It holds only scratch space, so any number of chains can share one.
+/// Moves chains by one kind of sweep. It holds only scratch space, so chains can share one.
 pub(super) struct Mover<'a> {
     model: &'a Model,
+    sweep: &'a Sweep,
     block: Block<'a>,
     current: System,
     proposed: System,
+    all: Vec<usize>,
     residual: Vec<f64>,
     order: Vec<usize>,
     /// The distributions of `r (|u|₁ + a)`, `t² misfit / 2` and the envelope in `rescale`.
@@ -75,11 +97,13 @@ pub(super) struct Mover<'a> {
 const STUDENT: f64 = 4.0;
 
 impl<'a> Mover<'a> {
-    pub fn new(model: &'a Model, form: &'a Form) -> Self {
+    pub fn new(model: &'a Model, form: &'a Form, sweep: &'a Sweep) -> Self {
         let (p, m) = (model.data.predictors() as f64, model.data.freedom());
         let gamma = |shape| Gamma::new(shape, 1.0).expect("the shape is positive");
         Self {
             model,
+            sweep,
+            all: (0..model.data.predictors()).collect(),
             block: Block::new(model, form),
             current: System::new(model),
             proposed: System::new(model),
@@ -91,14 +115,32 @@ impl<'a> Mover<'a> {
         }
     }
 
-    pub fn sweep(&mut self, sweep: Sweep, chain: &mut Chain) -> Result<(), Indefinite> {
+    /// Sweeps `chain`, which this mover has just swept `age` times in a row.
+    pub fn sweep(&mut self, chain: &mut Chain, age: usize) -> Result<(), Indefinite> {
         let Chain { state, random } = chain;
         dispatch!(self.level, _simd => {
-            if let Sweep::Block(proposal) = sweep {
+            let block = match self.sweep {
+                Sweep::Block(proposal) => Some((*proposal, &self.all)),
+                Sweep::Mixed(proposal) => age.is_multiple_of(SELDOM).then_some((*proposal, &self.all)),
+                Sweep::Coordinates => None,
+                Sweep::Split { proposal, active, quiet } => {
+                    if age.is_multiple_of(CYCLE) {
+                        self.block.draw_quiet_scales(quiet, state, random);
+                    }
+                    Some((*proposal, active))
+                }
+            };
+            let by_coordinates = block.is_none();
+            if let Some((proposal, columns)) = block {
+                self.block.draw_scales(columns, state, random);
                 self.jointly(proposal, state, random)?;
             }
+            // The moves below integrate the local scales out, so none may be kept past them.
+            if matches!(self.sweep, Sweep::Split { .. }) && !(age + 1).is_multiple_of(CYCLE) {
+                return Ok(());
+            }
             self.one_at_a_time(state, random);
-            if self.model.t.is_none() && matches!(sweep, Sweep::Coordinates) {
+            if self.model.t.is_none() && by_coordinates {
                 self.rescale(state, random);
             }
             if self.model.rate.is_none() {
@@ -109,7 +151,7 @@ impl<'a> Mover<'a> {
         })
     }
 
-    /// Draws the local scales, then the rate, `t` and `u` given those alone.
+    /// Draws the rate, `t` and `u` given the local scales alone.
     #[inline(always)]
     fn jointly(
         &mut self,
@@ -117,7 +159,6 @@ impl<'a> Mover<'a> {
         state: &mut State,
         random: &mut Generator,
     ) -> Result<(), Indefinite> {
-        self.block.draw_scales(&state.u, state.rate, random);
         if !self.block.solve(state.rate, &mut self.current) {
             return Err(Indefinite);
         }
@@ -168,8 +209,7 @@ impl<'a> Mover<'a> {
         let data = &self.model.data;
         data.residual(state.t, &state.u, &mut self.residual);
         // A fixed order would push equally correlated predictors round in a slow cycle.
-        self.order.clear();
-        self.order.extend(0..state.u.len());
+        self.order.clone_from(&self.all);
         self.order.shuffle(random);
         for &j in &self.order {
             let (column, u) = (data.column(j), state.u[j]);

@@ -47,10 +47,8 @@ pub(super) fn sample(
     };
 
     let (spread, settled) = run.warm_up(settings.max_evaluations / 2)?;
-    let block = Plan::block(model, form, spread.proposal(model));
-    let mut plan = Plan::coordinates(model, &spread)
-        .filter(|plan| plan.cost() < block.cost())
-        .unwrap_or(block);
+    let block = Plan::robust(model, form, &spread);
+    let mut plan = Plan::coordinates(model, &spread, &block).unwrap_or_else(|| block.clone());
     let patience = PATIENCE_SWEEPS.max((PATIENCE / block.cost()) as u64);
 
     let mut draws = Draws {
@@ -61,8 +59,8 @@ pub(super) fn sample(
     let mut wanted = SHORTEST;
     let errors = loop {
         let budget = match plan.sweep {
-            Sweep::Block(_) => settings.max_evaluations.min(patience),
             Sweep::Coordinates => settings.max_evaluations,
+            _ => settings.max_evaluations.min(patience),
         };
         let affordable = |run: &Run, plan: &Plan| {
             (budget.saturating_sub(run.sweeps) / (CHAINS * plan.thinning) as u64) as usize
@@ -70,6 +68,7 @@ pub(super) fn sample(
         let more = (wanted - draws.length).min(affordable(&run, &plan)).max(1);
         run.extend(&plan, &mut draws, more)?;
         let errors = StandardErrors::between(&draws.values, CHAINS, draws.width);
+        if std::env::var("DBG").is_ok() { eprintln!("{:.60} x{} len {} sweeps {} {errors:.4?}", format!("{:?}", plan.sweep), plan.thinning, draws.length, run.sweeps); } // DBG
         if errors.precise() || affordable(&run, &plan) == 0 {
             break errors;
         }
@@ -78,7 +77,7 @@ pub(super) fn sample(
             && growth * draws.length as f64 * plan.cost() > 6.0 * SHORTEST as f64 * block.cost()
         {
             // Slower than the warm-up promised. Its draws would only hold back better ones.
-            (plan, wanted) = (block, SHORTEST);
+            (plan, wanted) = (block.clone(), SHORTEST);
             draws.length = 0;
             continue;
         }
@@ -163,19 +162,26 @@ struct Run<'a> {
 }
 
 impl Run<'_> {
-    /// Sweeps until a window ends where it began. Returns the last spread, and whether one did.
+    /// Returns the spread that the chains reached, and whether they settled there.
     fn warm_up(&mut self, budget: u64) -> Result<(Spread, bool), Error> {
-        let proposal = if self.model.rate.is_none() {
-            Proposal::Walk
-        } else {
-            Proposal::None
-        };
-        let plan = Plan::block(self.model, self.form, proposal);
+        let (model, form) = (self.model, self.form);
+        let block = Plan::block(model, form, Proposal::blind(model));
+        if let Some(mixed) = Plan::mixed(model, form) {
+            let (spread, settled) = self.settle(&mixed, budget / 2)?;
+            if settled && Plan::coordinates(model, &spread, &Plan::robust(model, form, &spread)).is_some() {
+                return Ok((spread, settled));
+            }
+        }
+        self.settle(&block, budget)
+    }
+
+    /// Sweeps until a window ends where it began.
+    fn settle(&mut self, plan: &Plan, budget: u64) -> Result<(Spread, bool), Error> {
         let mut window = WINDOWS.0;
         let mut previous: Option<Spread> = None;
         loop {
             let mut rates = vec![0.0; CHAINS * window];
-            self.advance("warm-up", &plan, &mut rates, 1, 0, |chain, rate| {
+            self.advance("warm-up", plan, &mut rates, 1, 0, |chain, rate| {
                 rate[0] = chain.state.rate.ln()
             })?;
             let spread = Spread::new(&self.chains, &rates);
@@ -227,17 +233,19 @@ impl Run<'_> {
         let (model, form) = (self.model, self.form);
         let length = records.len() / (CHAINS * width);
         let round = ((ROUND / (plan.cost() * CHAINS as f64)) as usize).max(1);
+        let round = round.next_multiple_of(plan.period());
         for start in (first..length).step_by(round) {
             self.monitor
                 .report(stage, self.sweeps, Some(start as f64 / length as f64))?;
             let end = length.min(start + round);
             let shares = records.par_chunks_exact_mut(length * width);
             (self.chains.par_iter_mut().zip(shares)).try_for_each_init(
-                || Mover::new(model, form),
+                || Mover::new(model, form, &plan.sweep),
                 |mover, (chain, share)| {
-                    for slot in share[start * width..end * width].chunks_exact_mut(width) {
-                        (0..plan.thinning).try_for_each(|_| mover.sweep(plan.sweep, chain))?;
-                        record(chain, slot);
+                    let slots = share[start * width..end * width].chunks_exact_mut(width);
+                        for (age, slot) in (0..).step_by(plan.thinning).zip(slots) {
+                            (age..age + plan.thinning).try_for_each(|age| mover.sweep(chain, age))?;
+record(chain, slot);
                     }
                     Ok::<_, Indefinite>(())
                 },

@@ -6,6 +6,7 @@
 mod block;
 mod chain;
 mod gibbs;
+mod kernel;
 mod model;
 mod plan;
 mod reduce;

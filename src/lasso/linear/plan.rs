@@ -4,7 +4,7 @@
 //! gives the same draws on a busy machine.
 
 use super::block::Form;
-use super::chain::{Chain, Proposal, Sweep};
+use super::chain::{CYCLE, Chain, Proposal, SELDOM, Sweep};
 use super::model::Model;
 use crate::sample::mean_and_sd;
 
@@ -47,7 +47,7 @@ impl Spread {
         self.pooled_log_rate.1.powi(2) * (self.coefficients.len() + 1) as f64
     }
 
-    pub fn proposal(&self, model: &Model) -> Proposal {
+    fn proposal(&self, model: &Model) -> Proposal {
         let (centre, scale) = self.pooled_log_rate;
         if model.rate.is_some() || self.rate_inflation() < 1.6 {
             return Proposal::None;
@@ -57,7 +57,7 @@ impl Spread {
 }
 
 /// How to get from one draw to the next.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) struct Plan {
     pub sweep: Sweep,
     /// Sweeps for each draw that is kept.
@@ -68,29 +68,64 @@ pub(super) struct Plan {
 impl Plan {
     /// Block sweeps, which mix on any table.
     pub fn block(model: &Model, form: &Form, proposal: Proposal) -> Self {
-        let (rank, p) = (model.data.rank() as f64, model.data.predictors() as f64);
         let product = match form {
             Form::Predictors { .. } => 0.0,
-            Form::Rows => rank * rank * (p / 2.0 - rank / 3.0),
+            Form::Rows => product_cost(model),
         };
-        let factorisations = if matches!(proposal, Proposal::None) {
-            1.0
-        } else {
-            2.0
-        };
-        let factorisation = rank * (50.0 + 1.5 * rank + rank * rank / 80.0);
         Self {
             sweep: Sweep::Block(proposal),
             thinning: 1,
-            sweep_cost: 2.0 * coordinate_cost(model)
-                + product / 16.0
-                + factorisations * factorisation,
+            sweep_cost: product + draw_cost(model, proposal) + coordinate_cost(model),
         }
     }
 
-    /// Coordinate sweeps alone, unless they are hopeless. A parameter then takes a random walk,
+    /// A cheaper warm-up for a tall table whose factorisation is dear.
+    pub fn mixed(model: &Model, form: &Form) -> Option<Self> {
+        let proposal = Proposal::blind(model);
+        let (block, coordinates) = (draw_cost(model, proposal), coordinate_cost(model));
+        (matches!(form, Form::Predictors { .. }) && block > SELDOM as f64 * coordinates).then(
+            || Self {
+                sweep: Sweep::Mixed(proposal),
+                thinning: 1,
+                sweep_cost: coordinates + block / SELDOM as f64,
+            },
+        )
+    }
+
+    /// The cheapest plan that mixes on any table.
+    pub fn robust(model: &Model, form: &Form, spread: &Spread) -> Self {
+        let proposal = spread.proposal(model);
+        let block = Self::block(model, form, proposal);
+        let (product, draw) = (product_cost(model), draw_cost(model, proposal));
+        if matches!(form, Form::Predictors { .. }) || product < draw {
+            return block;
+        }
+        // In units of the prior's scale, where the prior's own root mean square is √2.
+        let unit = (spread.log_rate.0 + spread.log_t.0).exp();
+        let marginals = &spread.coefficients;
+        let is_active = |&j: &usize| unit * marginals[j].0.hypot(marginals[j].1) > 2.0;
+        let (active, quiet): (Vec<_>, Vec<_>) = (0..marginals.len()).partition(is_active);
+        // The quiet columns are summed in f32, which moves a draw by about 1e-7 of these units.
+        if 4 * active.len() > marginals.len() || marginals.iter().any(|(_, sd)| unit * sd < 1e-2) {
+            return block;
+        }
+        let share = active.len() as f64 / marginals.len() as f64;
+        Self {
+            sweep: Sweep::Split {
+                proposal,
+                active,
+                quiet,
+            },
+            thinning: 1,
+            sweep_cost: draw
+                + share * product
+                + (product / 2.0 + coordinate_cost(model)) / CYCLE as f64,
+        }
+    }
+
+    /// Coordinate sweeps alone, where they beat `rival`. A parameter then takes a random walk,
     /// whose memory is about its variance over its variance given all the others.
-    pub fn coordinates(model: &Model, spread: &Spread) -> Option<Self> {
+    pub fn coordinates(model: &Model, spread: &Spread, rival: &Self) -> Option<Self> {
         let data = &model.data;
         let precision = data.rows * (2.0 * spread.log_t.0).exp();
         let coefficients = spread
@@ -101,11 +136,21 @@ impl Plan {
         let inflation = coefficients
             .chain([t, spread.rate_inflation()])
             .fold(1.0, f64::max);
-        (inflation <= 50.0).then(|| Self {
+        let plan = Self {
             sweep: Sweep::Coordinates,
             thinning: inflation.round() as usize,
             sweep_cost: coordinate_cost(model),
-        })
+        };
+        (inflation <= 50.0 && plan.cost() < rival.cost()).then_some(plan)
+    }
+
+    /// Sweeps after which the moves repeat.
+    pub fn period(&self) -> usize {
+        match self.sweep {
+            Sweep::Split { .. } => CYCLE,
+            Sweep::Mixed(_) => SELDOM,
+            Sweep::Block(_) | Sweep::Coordinates => 1,
+        }
     }
 
     /// Of one draw.
@@ -114,6 +159,24 @@ impl Plan {
     }
 }
 
+/// Of `R diag(w) Rᵀ`.
+fn product_cost(model: &Model) -> f64 {
+    let (rank, p) = (model.data.rank() as f64, model.data.predictors() as f64);
+    rank * rank * (p / 2.0 - rank / 3.0) / 16.0
+}
+
+/// Of a block move once the local scales are in place.
+fn draw_cost(model: &Model, proposal: Proposal) -> f64 {
+    let rank = model.data.rank() as f64;
+    let factorisations = match proposal {
+        Proposal::None => 1.0,
+        Proposal::Student { .. } => 2.0,
+        Proposal::Walk => 3.0,
+    };
+    factorisations * rank * (50.0 + 2.0 * rank + rank * rank / 100.0) + 0.6 * coordinate_cost(model)
+}
+
+/// Of a coordinate move of every coefficient.
 fn coordinate_cost(model: &Model) -> f64 {
     let (rank, p) = (model.data.rank() as f64, model.data.predictors() as f64);
     45.0 * p + 0.45 * rank * (p - rank / 2.0)

@@ -4,6 +4,7 @@ use super::Design;
 use super::vectors::{add_scaled, column, dot};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
+use faer::traits::{RealField, math_utils::one};
 use faer::{Accum, Mat, MatMut, MatRef, Par, Side};
 use std::ops::Range;
 
@@ -112,11 +113,11 @@ impl Reduced {
 }
 
 /// Adds `columns columnsᵀ` to the lower triangle of `sum`.
-pub(super) fn add_outer_products(sum: MatMut<'_, f64>, columns: MatRef<'_, f64>) {
+pub(super) fn add_outer_products<T: RealField>(sum: MatMut<'_, T>, columns: MatRef<'_, T>) {
     use BlockStructure::{Rectangular, TriangularLower};
     let rows = columns.transpose();
     #[rustfmt::skip]
-    matmul(sum, TriangularLower, Accum::Add, columns, Rectangular, rows, Rectangular, 1.0, Par::Seq);
+    matmul(sum, TriangularLower, Accum::Add, columns, Rectangular, rows, Rectangular, one(), Par::Seq);
 }
 
 /// The standardised table `[1 X y]`. Eliminating the column of ones removes whatever the rounding

@@ -37,16 +37,12 @@ impl<'a> Gaussian<'a> {
     pub fn new(model: &'a Model, form: &Form) -> Result<Self, Indefinite> {
         let p = model.data.predictors();
         let mut chain = Chain::new(model, Generator::seed_from_u64(0));
-        let mut mover = Mover::new(model, form);
-        let proposal = if model.rate.is_none() {
-            Proposal::Walk
-        } else {
-            Proposal::None
-        };
-        (0..PILOT.0).try_for_each(|_| mover.sweep(Sweep::Block(proposal), &mut chain))?;
+        let sweep = Sweep::Block(Proposal::blind(model));
+        let mut mover = Mover::new(model, form, &sweep);
+        (0..PILOT.0).try_for_each(|age| mover.sweep(&mut chain, age))?;
         let (mut start, mut t, mut totals) = (vec![0.0; p + 1], 0.0, Vec::new());
-        for _ in 0..PILOT.1 {
-            mover.sweep(Sweep::Block(proposal), &mut chain)?;
+        for age in PILOT.0..PILOT.0 + PILOT.1 {
+            mover.sweep(&mut chain, age)?;
             add_scaled(&mut start, 1.0 / PILOT.1 as f64, &chain.state.u);
             t += chain.state.t / PILOT.1 as f64;
             totals.push((norm_1(&chain.state.u) + model.prior_rate()).ln());
