@@ -2,6 +2,9 @@
 
 mod glm;
 mod importance;
+mod linear;
+mod linear_edges;
+mod linear_oracle;
 mod pitfalls;
 mod posteriordb;
 mod reference;

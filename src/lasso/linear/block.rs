@@ -6,8 +6,8 @@
 
 use super::kernel::Kernel;
 use super::model::{Model, State};
-use super::vectors::{add_scaled, column, dot};
 use super::{Generator, normal};
+use crate::linalg::{add_scaled, dot};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::ldlt::factor::{cholesky_in_place, cholesky_in_place_scratch};
 use faer::{Mat, Par};
@@ -64,7 +64,7 @@ impl System {
     fn forward(factor: &Mat<f64>, x: &mut [f64]) -> f64 {
         let mut square = 0.0;
         for j in 0..x.len() {
-            let (column, value) = (column(factor.as_ref(), j), x[j]);
+            let (column, value) = (factor.col_as_slice(j), x[j]);
             add_scaled(&mut x[j + 1..], -value, &column[j + 1..]);
             x[j] = value / column[j];
             square += value * x[j];
@@ -76,7 +76,7 @@ impl System {
     #[inline(always)]
     fn backward(&self, x: &mut [f64]) {
         for j in (0..x.len()).rev() {
-            x[j] -= dot(&column(self.factor.as_ref(), j)[j + 1..], &x[j + 1..]);
+            x[j] -= dot(&self.factor.col_as_slice(j)[j + 1..], &x[j + 1..]);
         }
     }
 
@@ -134,7 +134,7 @@ impl<'a> Block<'a> {
         self.draw_each(columns, state, random);
         self.quiet.sum.fill(0.0);
         self.quiet
-            .add(self.model.data.factor.as_ref(), &self.scales, columns);
+            .add(&self.model.data.factor, &self.scales, columns);
     }
 
     /// Draws the local scales of `columns`, which are all but the quiet ones.
@@ -151,7 +151,7 @@ impl<'a> Block<'a> {
             }
         }
         self.kernel
-            .add(self.model.data.factor.as_ref(), &self.scales, columns);
+            .add(&self.model.data.factor, &self.scales, columns);
     }
 
     #[inline(always)]
@@ -258,7 +258,7 @@ impl<'a> Block<'a> {
         System::forward(&system.factor, gap);
         system.backward(gap);
         for (j, (u, scale)) in u.iter_mut().zip(&self.scales).enumerate() {
-            *u += (unit * scale).powi(2) * dot(data.column(j), gap);
+            *u += (unit * scale).powi(2) * data.project(j, gap);
         }
     }
 }

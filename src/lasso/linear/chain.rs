@@ -2,8 +2,8 @@
 
 use super::block::{Block, Form, System};
 use super::model::{Model, State};
-use super::vectors::{add_scaled, dot, norm_1};
-use super::{Generator, normal};
+use super::{Generator, norm_1, normal};
+use crate::linalg::{add_scaled, dot};
 use fearless_simd::{Level, dispatch};
 use rand::RngExt;
 use rand::seq::SliceRandom;
@@ -213,7 +213,7 @@ impl<'a> Mover<'a> {
         self.order.shuffle(random);
         for &j in &self.order {
             let (column, u) = (data.column(j), state.u[j]);
-            let pull = dot(column, &self.residual);
+            let pull = data.project(j, &self.residual);
             let height = random.sample(Exp1);
             let right = reach(u, -pull, data.rows, state.rate, height);
             let left = reach(-u, pull, data.rows, state.rate, height);

@@ -14,8 +14,10 @@ use rayon::prelude::*;
 const CHAINS: usize = 64;
 /// Draws in a chain at the first check: what independent ones would need.
 const SHORTEST: usize = 128;
-/// Longer chains are thinned, which bounds the memory.
+/// Chains are thinned once they pass both this length and [`MOST_VALUES`] in all.
 const LONGEST: usize = 512;
+/// 64 MB. Heavy tails need many draws, however independent.
+const MOST_VALUES: usize = 1 << 23;
 /// Warm-up windows double from the first length, and give up past the second.
 const WINDOWS: (usize, usize) = (8, 1024);
 /// Nanoseconds of estimated work between reports to the monitor.
@@ -68,7 +70,6 @@ pub(super) fn sample(
         let more = (wanted - draws.length).min(affordable(&run, &plan)).max(1);
         run.extend(&plan, &mut draws, more)?;
         let errors = StandardErrors::between(&draws.values, CHAINS, draws.width);
-        if std::env::var("DBG").is_ok() { eprintln!("{:.60} x{} len {} sweeps {} {errors:.4?}", format!("{:?}", plan.sweep), plan.thinning, draws.length, run.sweeps); } // DBG
         if errors.precise() || affordable(&run, &plan) == 0 {
             break errors;
         }
@@ -81,8 +82,9 @@ pub(super) fn sample(
             draws.length = 0;
             continue;
         }
-        wanted = (growth.clamp(1.15, 2.0) * draws.length as f64).ceil() as usize;
-        while wanted > LONGEST {
+        // The worst of many noisy errors overstates the need, so approach it from below.
+        wanted = (growth.powf(0.8).clamp(1.15, 2.0) * draws.length as f64).ceil() as usize;
+        while wanted > LONGEST.max(MOST_VALUES / (CHAINS * draws.width)) {
             draws.halve();
             wanted /= 2;
             plan.thinning *= 2;
@@ -168,7 +170,9 @@ impl Run<'_> {
         let block = Plan::block(model, form, Proposal::blind(model));
         if let Some(mixed) = Plan::mixed(model, form) {
             let (spread, settled) = self.settle(&mixed, budget / 2)?;
-            if settled && Plan::coordinates(model, &spread, &Plan::robust(model, form, &spread)).is_some() {
+            if settled
+                && Plan::coordinates(model, &spread, &Plan::robust(model, form, &spread)).is_some()
+            {
                 return Ok((spread, settled));
             }
         }
@@ -243,9 +247,9 @@ impl Run<'_> {
                 || Mover::new(model, form, &plan.sweep),
                 |mover, (chain, share)| {
                     let slots = share[start * width..end * width].chunks_exact_mut(width);
-                        for (age, slot) in (0..).step_by(plan.thinning).zip(slots) {
-                            (age..age + plan.thinning).try_for_each(|age| mover.sweep(chain, age))?;
-record(chain, slot);
+                    for (age, slot) in (0..).step_by(plan.thinning).zip(slots) {
+                        (age..age + plan.thinning).try_for_each(|age| mover.sweep(chain, age))?;
+                        record(chain, slot);
                     }
                     Ok::<_, Indefinite>(())
                 },

@@ -1,8 +1,7 @@
 //! The matrix `R diag(w) Rᵀ`, which is most of the work of a sweep on a wide table.
 
 use super::reduce::add_outer_products;
-use super::vectors::column;
-use faer::{Mat, MatRef};
+use faer::Mat;
 
 /// Columns of `R` scaled at a time: they stay in the second-level cache.
 const PANEL: usize = 128;
@@ -24,11 +23,11 @@ impl<T: faer::traits::RealField + wasserflow_core::number::Real> Kernel<T> {
 
     /// Adds the terms of `columns`, which ascend. `scales` holds `√w` for every column of `factor`.
     #[inline(always)]
-    pub fn add(&mut self, factor: MatRef<'_, f64>, scales: &[f64], columns: &[usize]) {
+    pub fn add(&mut self, factor: &Mat<f64>, scales: &[f64], columns: &[usize]) {
         for columns in columns.chunks(PANEL) {
             let rows = factor.nrows().min(columns[columns.len() - 1] + 1);
             for (slot, &j) in columns.iter().enumerate() {
-                let (source, scale) = (&column(factor, j)[..rows], scales[j]);
+                let (source, scale) = (&factor.col_as_slice(j)[..rows], scales[j]);
                 for (scaled, x) in self.panel.col_as_slice_mut(slot).iter_mut().zip(source) {
                     *scaled = T::of(scale * x);
                 }

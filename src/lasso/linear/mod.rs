@@ -11,7 +11,6 @@ mod model;
 mod plan;
 mod reduce;
 mod target;
-mod vectors;
 
 use super::{Design, Error, Settings};
 use crate::monitor::Monitor;
@@ -34,12 +33,21 @@ const FLOW_AFFORDABLE: usize = 128;
 const FLOW_FREEDOM: f64 = 30.0;
 /// The most that the log of the penalty's slope may vary, as an sd, for the flow to be trusted.
 const FLOW_WANDER: f64 = 0.15;
+/// Likewise for the sd of the penalty itself, in nats. The flow shapes marginals and correlations
+/// but not the law of `|u|₁`, whose errors reach `λ` in proportion to this: 0.1 sd at 8 nats.
+const FLOW_PENALTY_SD: f64 = 1.6;
 
 type Generator = rand_xoshiro::Xoshiro256PlusPlus;
 
 #[inline(always)]
 fn normal(random: &mut Generator) -> f64 {
     random.sample(rand_distr::StandardNormal)
+}
+
+/// `Σ |x|`.
+#[inline(always)]
+fn norm_1(x: &[f64]) -> f64 {
+    x.iter().map(|x| x.abs()).sum()
 }
 
 /// Draws of the intercept (at centred predictors), the coefficients per predictor sd, then `σ`
@@ -121,9 +129,10 @@ fn automatic(
 
 /// What the gate cannot see: it judges the cloud's coordinates, not the quantities made of them.
 fn beyond_particles(model: &Model, target: &Gaussian<'_>) -> Option<Distrust> {
+    let wander = FLOW_WANDER.min(FLOW_PENALTY_SD / (model.data.predictors() + 1) as f64);
     let reason = if model.t.is_none() && model.data.freedom() < FLOW_FREEDOM {
         "with so few rows, sigma has tails that the particles do not reach"
-    } else if model.rate.is_none() && target.wander > FLOW_WANDER {
+    } else if model.rate.is_none() && target.wander > wander {
         "the data say too little about lambda for one cloud of particles to cover it"
     } else {
         return None;

@@ -103,7 +103,7 @@ impl Plan {
         // In units of the prior's scale, where the prior's own root mean square is √2.
         let unit = (spread.log_rate.0 + spread.log_t.0).exp();
         let marginals = &spread.coefficients;
-        let is_active = |&j: &usize| unit * marginals[j].0.hypot(marginals[j].1) > 2.0;
+        let is_active = |&j: &usize| unit * marginals[j].0.hypot(marginals[j].1) > 1.75;
         let (active, quiet): (Vec<_>, Vec<_>) = (0..marginals.len()).partition(is_active);
         // The quiet columns are summed in f32, which moves a draw by about 1e-7 of these units.
         if 4 * active.len() > marginals.len() || marginals.iter().any(|(_, sd)| unit * sd < 1e-2) {

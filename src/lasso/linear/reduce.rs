@@ -1,7 +1,7 @@
 //! The table, reduced to a triangle that gives the same sums of squares.
 
 use super::Design;
-use super::vectors::{add_scaled, column, dot};
+use crate::linalg::{add_scaled, dot};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::traits::{RealField, math_utils::one};
@@ -91,7 +91,7 @@ impl Reduced {
     #[inline(always)]
     pub fn column(&self, j: usize) -> &[f64] {
         let length = (j + 1).next_multiple_of(8).min(self.rank());
-        &column(self.factor.as_ref(), j)[..length]
+        &self.factor.col_as_slice(j)[..length]
     }
 
     /// Writes `t z - R u` to `residual`.
@@ -105,9 +105,16 @@ impl Reduced {
         }
     }
 
+    /// Entry `j` of `Rᵀv`.
+    #[inline(always)]
+    pub fn project(&self, j: usize, v: &[f64]) -> f64 {
+        let column = self.column(j);
+        dot(column, &v[..column.len()])
+    }
+
     /// `Rᵀz`.
     pub fn correlations(&self) -> Vec<f64> {
-        let with_response = |j| dot(self.column(j), &self.response);
+        let with_response = |j| self.project(j, &self.response);
         (0..self.predictors()).map(with_response).collect()
     }
 }

@@ -8,18 +8,18 @@
 //! nearly a Laplace one wherever the data pin `|u|₁` down. The coordinate `v` is the cube root of
 //! `g`: independent of the rest, and all but normal.
 
-use super::Generator;
 use super::block::Form;
 use super::chain::{Chain, Indefinite, Mover, Proposal, Sweep};
 use super::model::Model;
-use super::vectors::{add_scaled, dot, norm_1};
+use super::{Generator, norm_1};
+use crate::linalg::{add_scaled, dot};
 use crate::sample::{Target, TargetError, mean_and_sd};
 use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 use rand::SeedableRng;
 
-/// Sweeps of the pilot chain that are discarded, and that are then averaged.
-const PILOT: (usize, usize) = (16, 64);
+/// Sweeps of the pilot chain that are discarded.
+const PILOT_WARM_UP: usize = 16;
 
 pub(super) struct Gaussian<'a> {
     model: &'a Model,
@@ -39,12 +39,14 @@ impl<'a> Gaussian<'a> {
         let mut chain = Chain::new(model, Generator::seed_from_u64(0));
         let sweep = Sweep::Block(Proposal::blind(model));
         let mut mover = Mover::new(model, form, &sweep);
-        (0..PILOT.0).try_for_each(|age| mover.sweep(&mut chain, age))?;
+        // An inferred rate needs a good estimate of `wander`, and has a chance only at small `p`.
+        let sweeps = model.rate.map_or((3000 / p).clamp(32, 256), |_| 32);
+        (0..PILOT_WARM_UP).try_for_each(|age| mover.sweep(&mut chain, age))?;
         let (mut start, mut t, mut totals) = (vec![0.0; p + 1], 0.0, Vec::new());
-        for age in PILOT.0..PILOT.0 + PILOT.1 {
+        for age in PILOT_WARM_UP..PILOT_WARM_UP + sweeps {
             mover.sweep(&mut chain, age)?;
-            add_scaled(&mut start, 1.0 / PILOT.1 as f64, &chain.state.u);
-            t += chain.state.t / PILOT.1 as f64;
+            add_scaled(&mut start, 1.0 / sweeps as f64, &chain.state.u);
+            t += chain.state.t / sweeps as f64;
             totals.push((norm_1(&chain.state.u) + model.prior_rate()).ln());
         }
         let (log_total, wander) = mean_and_sd(&totals);
