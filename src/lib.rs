@@ -1,13 +1,18 @@
 //! Moves clouds of particles so that they stand for a probability density.
 
+pub mod device;
 pub mod files;
 pub mod folder;
 pub mod lasso;
 mod linalg;
 pub mod monitor;
+pub mod npy;
 pub mod plot;
 pub mod regression;
+pub mod rwpo;
 pub mod sample;
 pub mod table;
+mod threads;
 
+pub use threads::{Cpu, Threads};
 pub use wasserflow_core as core;

@@ -7,6 +7,8 @@
 
 pub mod attention;
 pub mod backend;
+#[cfg(feature = "simd")]
+pub mod cpu;
 mod error;
 pub mod formula;
 pub mod number;

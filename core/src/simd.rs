@@ -72,6 +72,28 @@ pub fn store<T: Lane, S: Simd>(vector: Vector<T, S>, values: &mut [T]) {
     vector.store_slice(&mut values[..Vector::<T, S>::LEN]);
 }
 
+/// The first vector of `values`, with `fill` in the lanes past their end.
+#[inline(always)]
+pub fn load_padded<T: Lane, S: Simd>(simd: S, values: &[T], fill: T) -> Vector<T, S> {
+    if values.len() >= Vector::<T, S>::LEN {
+        return load(simd, values);
+    }
+    Vector::<T, S>::from_fn(simd, |lane| values.get(lane).copied().unwrap_or(fill))
+}
+
+/// Overwrites as much of the first vector of `values` as there is.
+#[inline(always)]
+pub fn store_head<T: Lane, S: Simd>(vector: Vector<T, S>, values: &mut [T]) {
+    if values.len() >= Vector::<T, S>::LEN {
+        return store::<T, S>(vector, values);
+    }
+    for (lane, &x) in vector.as_slice().iter().enumerate() {
+        if let Some(value) = values.get_mut(lane) {
+            *value = x;
+        }
+    }
+}
+
 /// `2^(x scale)` to within 3 units in the last place. The exponent must lie within
 /// `±`[`Lane::MAX_POWER`]; outside, the result is meaningless.
 #[inline(always)]

@@ -4,6 +4,7 @@ mod completions;
 mod progress;
 mod sample;
 mod shared;
+mod step;
 mod table;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -23,6 +24,8 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     Sample(Box<sample::Arguments>),
+    /// Apply the RWPO layer, with no drift, to an array of particles
+    Step(step::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -30,6 +33,7 @@ fn run(Arguments { command, options }: Arguments) -> Result<(), Failure> {
     options.start_threads()?;
     match command {
         Command::Sample(arguments) => sample::run(*arguments, &options),
+        Command::Step(arguments) => step::run(arguments, &options),
         Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     }
 }

@@ -1,0 +1,232 @@
+//! The sums between two tiles.
+
+use super::layout::{Plan, Sums, Tile};
+use crate::cpu::Tuned;
+use crate::cpu::executor::Per;
+use crate::cpu::softmax::weigh;
+use crate::cpu::tile::{
+    Earlier, Matrix, Product, Row, Square, SquaredGap, TILE, WeightedGap, contract, vectors,
+};
+use crate::simd::{Vector, exp2_above, exp2_scaled, load, splat, store};
+use fearless_simd::{Level, dispatch, prelude::*};
+
+/// The kernel between two tiles, its transpose, and a run of weighted sums.
+pub struct Scratch<T> {
+    kernel: Square<T>,
+    transposed: Square<T>,
+    partial: Square<T>,
+}
+
+impl<T: Tuned> Scratch<T> {
+    #[inline(always)]
+    pub fn new() -> Self {
+        Self {
+            kernel: Square::new(),
+            transposed: Square::new(),
+            partial: Square::new(),
+        }
+    }
+}
+
+/// Sums both ways from one kernel. `range` bounds the difference of any two biases, and `b_sums`
+/// is absent when a tile meets itself.
+pub fn symmetric<T: Tuned>(
+    plan: Plan,
+    scratch: &mut Scratch<T>,
+    [a, b]: &[Tile<'_, T>; 2],
+    range: f64,
+    a_sums: Sums<'_, T>,
+    b_sums: Option<Sums<'_, T>>,
+) {
+    let (level, kernel) = (plan.level, &mut scratch.kernel.0);
+    let keys = Matrix::Columns(b.points.as_flattened(), TILE);
+    if plan.compact {
+        contract(level, Product, a.points, keys, Earlier::Replace, kernel);
+        let scale = T::of(2.0 * plan.scale);
+        dispatch!(level, simd => exponentiate::<T, _, false>(simd, scale, T::zero(), scratch));
+    } else {
+        contract(level, SquaredGap, a.points, keys, Earlier::Replace, kernel);
+        let far = T::of((plan.cutoff + range) / plan.scale);
+        if all_beyond(level, kernel, far) {
+            return;
+        }
+        let scale = T::of(-plan.scale);
+        dispatch!(level, simd => exponentiate::<T, _, true>(simd, scale, far, scratch));
+    }
+    gather(level, &scratch.kernel, a, b, &mut scratch.partial, a_sums);
+    if let Some(b_sums) = b_sums {
+        gather(
+            level,
+            &scratch.transposed,
+            b,
+            a,
+            &mut scratch.partial,
+            b_sums,
+        );
+    }
+}
+
+/// Whether no score is below `far`. Boxes say little in many dimensions, and this still saves
+/// two thirds of the work.
+fn all_beyond<T: Tuned>(level: Level, scores: &[Row<T>], far: T) -> bool {
+    dispatch!(level, simd => {
+        for row in scores {
+            let mut least = splat(simd, far);
+            for at in vectors::<T, _>(simd) {
+                least = least.min(load(simd, &row[at..]));
+            }
+            if least.simd_lt(far).any_true() {
+                return false;
+            }
+        }
+        true
+    })
+}
+
+/// Replaces each score by `2^(scale score)` and writes the transpose. With `CAP`, scores count as
+/// at most `far`, where weights are negligible but not yet subnormal.
+#[inline(always)]
+#[expect(
+    clippy::needless_range_loop,
+    reason = "the loops index a register block"
+)]
+fn exponentiate<T: Tuned, S: Simd, const CAP: bool>(
+    simd: S,
+    scale: T,
+    far: T,
+    scratch: &mut Scratch<T>,
+) {
+    let lanes = Vector::<T, S>::LEN;
+    let (scale, far) = (splat(simd, scale), splat(simd, far));
+    for row in &mut scratch.kernel.0 {
+        for at in vectors::<T, S>(simd) {
+            let score = load(simd, &row[at..]);
+            let score = if CAP { score.min(far) } else { score };
+            store::<T, S>(exp2_scaled::<T, S>(score, scale), &mut row[at..]);
+        }
+    }
+    for down in vectors::<T, S>(simd) {
+        for across in vectors::<T, S>(simd) {
+            let mut block = [scale; 16];
+            for j in 0..lanes {
+                block[j] = load(simd, &scratch.kernel.0[down + j][across..]);
+            }
+            // Each perfect shuffle trades one bit of the row index for one of the column index.
+            for _ in 0..lanes.ilog2() {
+                let before = block;
+                for j in 0..lanes / 2 {
+                    (block[2 * j], block[2 * j + 1]) = before[j].interleave(before[j + lanes / 2]);
+                }
+            }
+            for j in 0..lanes {
+                store::<T, S>(block[j], &mut scratch.transposed.0[across + j][down..]);
+            }
+        }
+    }
+}
+
+/// Adds what `queries` take from `keys` to their sums. `kernel` has a row a key.
+#[inline(never)]
+fn gather<T: Tuned>(
+    level: Level,
+    kernel: &Square<T>,
+    queries: &Tile<'_, T>,
+    keys: &Tile<'_, T>,
+    partial: &mut Square<T>,
+    (Per(peaks, _), Per(sums, _)): Sums<'_, T>,
+) {
+    let mut total = [T::zero(); TILE];
+    dispatch!(level, simd => {
+        let mut gain = total;
+        for (gain, peak) in gain.iter_mut().zip(&peaks[0]) {
+            *gain = T::of(keys.reference - peak);
+        }
+        for at in vectors::<T, _>(simd) {
+            let power = exp2_above::<T, _>(load(simd, &gain[at..]), T::of(-T::MAX_POWER));
+            store::<T, _>(power, &mut gain[at..]);
+        }
+        for first in (0..sums.len()).step_by(TILE) {
+            let partial = &mut partial.0[..TILE.min(sums.len() - first)];
+            let values = Matrix::Rows(keys.values[first..].as_flattened(), TILE);
+            contract(level, Product, &kernel.0[..keys.count], values, Earlier::Replace, partial);
+            for (row, partial) in (first..).zip(&*partial) {
+                let sum = &mut sums[row];
+                if row == 0 {
+                    total = *partial;
+                }
+                // The values are measured from the keys' centre, and the sums from each query.
+                let origin = row.checked_sub(1).map(|c| (&queries.points[c], keys.centre[c]));
+                for at in vectors::<T, _>(simd) {
+                    let mut new = load(simd, &partial[at..]);
+                    if let Some((points, centre)) = origin {
+                        let offset = splat(simd, centre) - load(simd, &points[at..]);
+                        new = offset.mul_add(load(simd, &total[at..]), new);
+                    }
+                    let new = new.mul_add(load(simd, &gain[at..]), load(simd, &sum[at..]));
+                    store::<T, _>(new, &mut sum[at..]);
+                }
+            }
+        }
+    });
+}
+
+/// Adds what `queries` take from `keys` to their sums, by a streaming softmax in `f64` on plain
+/// differences. This is right for any biases and any spread.
+#[inline(never)]
+pub fn one_way<T: Tuned>(
+    plan: Plan,
+    queries: &Tile<'_, T>,
+    keys: &Tile<'_, T>,
+    (Per(peaks, _), Per(sums, _)): Sums<'_, T>,
+) {
+    const RUN: usize = 12;
+    let (level, dim) = (plan.level, plan.shape.dim);
+    let (mut scores, mut rows) = (Square::<f64>::new(), Square::<f64>::new());
+    let scores = &mut scores.0[..keys.count];
+    let (wide, partial) = rows.0.split_at_mut(2 * RUN);
+    let widen = |first: usize, wide: &mut [Row<f64>]| {
+        let count = RUN.min(dim - first);
+        for (wide, tile) in wide.chunks_mut(RUN).zip([queries, keys]) {
+            let points = tile.points[first..][..count].as_flattened();
+            crate::cpu::map::convert(points, wide.as_flattened_mut());
+        }
+        count
+    };
+
+    for first in (0..dim).step_by(RUN) {
+        let count = widen(first, wide);
+        let keys = Matrix::Columns(wide[RUN..].as_flattened(), TILE);
+        let earlier = if first == 0 {
+            Earlier::Replace
+        } else {
+            Earlier::Add
+        };
+        contract(level, SquaredGap, &wide[..count], keys, earlier, scores);
+    }
+    let logits = (-plan.scale, &keys.own_logits[..]);
+    let Some(update) = weigh(level, scores, logits, plan.cutoff, &mut peaks[0]) else {
+        return;
+    };
+    let merge = |sum: &mut Row<T>, new: &Row<f64>| {
+        for ((sum, keep), new) in sum.iter_mut().zip(&update.keep).zip(new) {
+            *sum = T::of(sum.to::<f64>() * keep + new);
+        }
+    };
+    merge(&mut sums[0], &update.total);
+    for first in (0..dim).step_by(RUN) {
+        let partial = &mut partial[..widen(first, wide)];
+        let keys = Matrix::Rows(wide[RUN..].as_flattened(), TILE);
+        contract(
+            level,
+            WeightedGap(wide),
+            scores,
+            keys,
+            Earlier::Replace,
+            partial,
+        );
+        sums[1 + first..]
+            .iter_mut()
+            .zip(&*partial)
+            .for_each(|(sum, new)| merge(sum, new));
+    }
+}

@@ -1,0 +1,191 @@
+//! The tiled SIMD backend. It never forms an N × N array, and gives the same bits on any number
+//! of threads.
+
+mod attend;
+mod coordinate;
+mod executor;
+mod joint;
+mod map;
+mod softmax;
+mod tile;
+
+pub use executor::{Executor, Fork, Serial};
+
+use crate::backend::{Attention, Backend, Coefficient, Interaction, Kernel, Shape};
+use crate::formula::Formula;
+use crate::simd::Lane;
+use crate::{Element, Error};
+use core::marker::PhantomData;
+use fearless_simd::Level;
+
+/// Runs operators in precision `T` with the threads and memory of `X`.
+///
+/// With the `std` feature the instruction set (AVX-512, AVX2, SSE, NEON) is chosen at run time.
+/// A call uses up to 128 KB of stack.
+#[derive(Debug)]
+pub struct Cpu<T, X> {
+    level: Level,
+    executor: X,
+    precision: PhantomData<T>,
+}
+
+impl<T: Tuned, X: Executor> Cpu<T, X> {
+    /// A backend on the best instruction set at hand.
+    pub fn new(executor: X) -> Self {
+        Self::with_level(executor, Level::try_detect().unwrap_or(Level::baseline()))
+    }
+
+    /// A backend on a chosen instruction set, for equal bits on unequal processors.
+    pub fn with_level(executor: X, level: Level) -> Self {
+        Self {
+            level,
+            executor,
+            precision: PhantomData,
+        }
+    }
+
+    /// The executor that this backend was given.
+    pub fn executor(&self) -> &X {
+        &self.executor
+    }
+}
+
+impl<T: Tuned, X: Executor + Default> Default for Cpu<T, X> {
+    fn default() -> Self {
+        Self::new(X::default())
+    }
+}
+
+/// A precision that [`Cpu`] has kernels for: `f32` or `f64`.
+// The methods pin each kernel to this crate, so that its users do not compile them again.
+pub trait Tuned: Lane {
+    #[doc(hidden)]
+    fn interact(level: Level, executor: &mut dyn Executor, job: Job<'_, Self>)
+    -> Result<(), Error>;
+
+    #[doc(hidden)]
+    fn stream(
+        level: Level,
+        fork: &dyn Fork,
+        spec: Attention<Self>,
+        operands: &attend::Operands<'_, Self>,
+        out: &mut [tile::Row<Self>],
+    );
+}
+
+macro_rules! tuned {
+    ($type:ty) => {
+        impl Tuned for $type {
+            #[inline(never)]
+            fn interact(
+                level: Level,
+                executor: &mut dyn Executor,
+                job: Job<'_, Self>,
+            ) -> Result<(), Error> {
+                match job.spec.kernel {
+                    Kernel::Joint if job.spec.shape.dim > 1 => joint::run(level, executor, job),
+                    _ => coordinate::run(level, executor, job),
+                }
+            }
+
+            #[inline(never)]
+            fn stream(
+                level: Level,
+                fork: &dyn Fork,
+                spec: Attention<Self>,
+                operands: &attend::Operands<'_, Self>,
+                out: &mut [tile::Row<Self>],
+            ) {
+                attend::stream(level, fork, spec, operands, out);
+            }
+        }
+    };
+}
+tuned!(f32);
+tuned!(f64);
+
+/// The arguments of [`Backend::interact`], with their lengths checked.
+#[doc(hidden)]
+pub struct Job<'a, T> {
+    spec: Interaction<T>,
+    cloud: &'a [T],
+    bias: &'a [f64],
+    shift: &'a mut [T],
+    own: &'a mut [T],
+}
+
+impl<T: Tuned, X: Executor> Backend for Cpu<T, X> {
+    type Real = T;
+    type Buffer<E: Element> = [E];
+    type Wide = [f64];
+    type Error = Error;
+
+    fn peek<E: Element>(buffer: &[E]) -> Option<&[E]> {
+        Some(buffer)
+    }
+
+    fn map<F: Formula<I, K>, In: Element, Out: Element, const I: usize, const K: usize>(
+        &mut self,
+        _: F,
+        shape: Shape,
+        inputs: [&[In]; I],
+        coefficients: [Coefficient<'_, T>; K],
+        out: &mut [Out],
+    ) -> Result<(), Error> {
+        shape.check(inputs.iter().map(|x| x.len()).chain([out.len()]))?;
+        coefficients.iter().try_for_each(|k| k.check(shape.dim))?;
+        let (_, fork) = self.executor.lend(0)?;
+        map::map::<F, T, T, In, Out, I, K>(fork, shape, inputs, coefficients, out);
+        Ok(())
+    }
+
+    fn bias<F: Formula<1, K>, const K: usize>(
+        &mut self,
+        _: F,
+        Interaction { shape, kernel, .. }: Interaction<T>,
+        cloud: &[T],
+        coefficients: [Coefficient<'_, T>; K],
+        out: &mut [f64],
+    ) -> Result<(), Error> {
+        shape.check([cloud.len()])?;
+        kernel.softmaxes(shape).check([out.len()])?;
+        coefficients.iter().try_for_each(|k| k.check(shape.dim))?;
+        let (_, fork) = self.executor.lend(0)?;
+        map::map::<F, T, f64, T, f64, 1, K>(fork, shape, [cloud], coefficients, out);
+        Ok(())
+    }
+
+    fn interact(
+        &mut self,
+        spec: Interaction<T>,
+        cloud: &[T],
+        bias: &[f64],
+        shift: &mut [T],
+        own: &mut [T],
+    ) -> Result<(), Error> {
+        spec.shape.check([cloud.len(), shift.len()])?;
+        spec.kernel
+            .softmaxes(spec.shape)
+            .check([bias.len(), own.len()])?;
+        u32::try_from(spec.shape.rows).map_err(|_| Error::Capacity)?;
+        let job = Job {
+            spec,
+            cloud,
+            bias,
+            shift,
+            own,
+        };
+        T::interact(self.level, &mut self.executor, job)
+    }
+
+    fn attend<E: Element>(
+        &mut self,
+        spec: Attention<T>,
+        qkv: [&[E]; 3],
+        bias: Option<&[T]>,
+        out: &mut [E],
+    ) -> Result<(), Error> {
+        spec.check(qkv.map(<[E]>::len), bias.map(<[T]>::len), out.len())?;
+        attend::attend(self.level, &mut self.executor, spec, qkv, bias, out)
+    }
+}

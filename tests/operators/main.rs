@@ -1,0 +1,47 @@
+//! The operators against slow `f64` transcriptions of their definitions, on every backend.
+
+mod attention;
+mod cases;
+mod host;
+mod oracle;
+mod rwpo;
+mod shrinkage;
+mod tolerance;
+
+/// Makes a module of tests that runs every body on the device that `$make` gives.
+macro_rules! on_device {
+    ($name:ident, $make:expr) => {
+        mod $name {
+            on_device!(@bodies $make;
+                rwpo::matches_the_published_vectors,
+                rwpo::matches_the_oracle,
+                rwpo::matches_the_oracle_across_many_tiles,
+                rwpo::matches_the_oracle_in_many_dimensions,
+                rwpo::drifts_before_it_attends,
+                rwpo::relabelling_particles_commutes_with_a_step,
+                rwpo::translation_commutes_with_an_unpenalised_step,
+                rwpo::half_storage_keeps_the_spread_of_an_offset_cloud,
+                attention::attention_matches_the_oracle,
+                attention::one_key_gives_its_value,
+                attention::hidden_keys_and_blind_queries_are_exact,
+                attention::half_storage_survives_logits_beyond_its_range,
+                shrinkage::shrinkage_matches_its_definition,
+                shrinkage::shrinkage_is_non_expansive,
+            );
+        }
+    };
+    (@bodies $make:expr; $($module:ident::$body:ident,)*) => {
+        $(#[test]
+        fn $body() {
+            crate::$module::$body(|| $make);
+        })*
+    };
+}
+
+on_device!(cpu_f32, wasserflow::Cpu::<f32>::default());
+on_device!(cpu_f64, wasserflow::Cpu::<f64>::default());
+// The narrowest vectors, with no fused multiply-add on x86-64.
+on_device!(
+    baseline_f32,
+    wasserflow::Cpu::<f32>::with_level(Default::default(), fearless_simd::Level::baseline())
+);
