@@ -38,4 +38,8 @@ impl Fork for Rayon {
     fn join(&self, left: &mut (dyn FnMut() + Send), right: &mut (dyn FnMut() + Send)) {
         rayon::join(left, right);
     }
+
+    fn threads(&self) -> usize {
+        rayon::current_num_threads()
+    }
 }

@@ -15,6 +15,7 @@ pub mod number;
 mod particles;
 pub mod rwpo;
 pub mod scalar;
+pub mod score;
 pub mod shrinkage;
 #[cfg(feature = "simd")]
 pub mod simd;

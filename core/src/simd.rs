@@ -2,6 +2,7 @@
 //!
 //! Everything here is `#[inline(always)]` and belongs inside [`fearless_simd::dispatch!`].
 
+use crate::formula::Value;
 use crate::number::Real;
 use fearless_simd::prelude::*;
 
@@ -129,4 +130,77 @@ pub fn exp<T: Lane, S: Simd>(x: Vector<T, S>) -> Vector<T, S> {
     let power = x.simd_lt(-limit).select(splat(simd, T::zero()), power);
     x.simd_le(limit)
         .select(power, x + splat(simd, T::infinity()))
+}
+
+/// A vector as a [`Value`], so that a formula runs on all lanes at once.
+#[derive(Clone, Copy, Debug)]
+pub struct Lanes<T: Lane, S: Simd>(pub Vector<T, S>, pub S);
+
+macro_rules! operator {
+    ($trait:ident, $method:ident) => {
+        impl<T: Lane, S: Simd> core::ops::$trait for Lanes<T, S> {
+            type Output = Self;
+
+            #[inline(always)]
+            fn $method(self, other: Self) -> Self {
+                Self(core::ops::$trait::$method(self.0, other.0), self.1)
+            }
+        }
+    };
+}
+operator!(Add, add);
+operator!(Sub, sub);
+operator!(Mul, mul);
+operator!(Div, div);
+
+impl<T: Lane, S: Simd> core::ops::Neg for Lanes<T, S> {
+    type Output = Self;
+
+    #[inline(always)]
+    fn neg(self) -> Self {
+        Self(-self.0, self.1)
+    }
+}
+
+impl<T: Lane, S: Simd> Value for Lanes<T, S> {
+    #[inline(always)]
+    fn constant(self, c: f64) -> Self {
+        Self(splat(self.1, T::of(c)), self.1)
+    }
+
+    #[inline(always)]
+    fn if_less(self, other: Self, yes: Self, no: Self) -> Self {
+        Self(self.0.simd_lt(other.0).select(yes.0, no.0), self.1)
+    }
+}
+
+/// `e^-z`, held within `2^±(MAX_POWER / 2)` so that no product of it is subnormal.
+#[inline(always)]
+fn decay<T: Lane, S: Simd>(z: Lanes<T, S>) -> Lanes<T, S> {
+    let held = z.clip(z.constant(T::MAX_POWER / 2.0 * core::f64::consts::LN_2));
+    Lanes(
+        exp2_scaled::<T, S>(held.0, z.constant(-core::f64::consts::LOG2_E).0),
+        z.1,
+    )
+}
+
+/// `1 / (1 + e^-z)`, to an absolute error of a few roundings.
+#[inline(always)]
+pub fn logistic<T: Lane, S: Simd>(z: Lanes<T, S>) -> Lanes<T, S> {
+    z.constant(1.0) / (z.constant(1.0) + decay(z))
+}
+
+/// `ln(1 + e^z)`, to an absolute error of a few roundings of `max(z, 1)`.
+#[inline(always)]
+pub fn softplus<T: Lane, S: Simd>(z: Lanes<T, S>) -> Lanes<T, S> {
+    // `ln(1 + e) = 2 atanh(t)`, and with `t ≤ 1/3` each term of the series gains over three bits.
+    let e = decay(Lanes(z.0.abs(), z.1));
+    let t = e / (e + z.constant(2.0));
+    let (square, mut series) = (t * t, z.constant(0.0));
+    for k in (0..T::DIGITS / 3).rev() {
+        series.0 = series
+            .0
+            .mul_add(square.0, z.constant(2.0 / f64::from(2 * k + 1)).0);
+    }
+    z.if_less(z.constant(0.0), z.constant(0.0), z) + t * series
 }

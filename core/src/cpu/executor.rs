@@ -7,6 +7,11 @@ use bytemuck::Pod;
 pub trait Fork: Sync {
     /// Returns once both tasks have run.
     fn join(&self, left: &mut (dyn FnMut() + Send), right: &mut (dyn FnMut() + Send));
+
+    /// How many tasks can run at once.
+    fn threads(&self) -> usize {
+        1
+    }
 }
 
 /// Threads and scratch memory. How work is cut up depends on neither, so results do not.

@@ -8,6 +8,8 @@ mod joint;
 mod map;
 mod softmax;
 mod tile;
+mod trace;
+mod transpose;
 
 pub use executor::{Executor, Fork, Serial};
 
@@ -17,6 +19,8 @@ use crate::simd::Lane;
 use crate::{Element, Error};
 use core::marker::PhantomData;
 use fearless_simd::Level;
+use tile::Row;
+use trace::{Prepared, Room};
 
 /// Runs operators in precision `T` with the threads and memory of `X`.
 ///
@@ -69,8 +73,24 @@ pub trait Tuned: Lane {
         fork: &dyn Fork,
         spec: Attention<Self>,
         operands: &attend::Operands<'_, Self>,
-        out: &mut [tile::Row<Self>],
+        out: &mut [Row<Self>],
     );
+
+    #[doc(hidden)]
+    fn prepare_trace(
+        level: Level,
+        net: &mut Prepared<'_, Self>,
+        time: Self,
+        room: &mut [Row<Self>],
+    );
+
+    #[doc(hidden)]
+    fn trace_tile(
+        level: Level,
+        net: &Prepared<'_, Self>,
+        count: usize,
+        room: &mut Room<'_, Self>,
+    ) -> Row<Self>;
 }
 
 macro_rules! tuned {
@@ -94,9 +114,29 @@ macro_rules! tuned {
                 fork: &dyn Fork,
                 spec: Attention<Self>,
                 operands: &attend::Operands<'_, Self>,
-                out: &mut [tile::Row<Self>],
+                out: &mut [Row<Self>],
             ) {
                 attend::stream(level, fork, spec, operands, out);
+            }
+
+            #[inline(never)]
+            fn prepare_trace(
+                level: Level,
+                net: &mut Prepared<'_, Self>,
+                time: Self,
+                room: &mut [Row<Self>],
+            ) {
+                trace::prepare(level, net, time, room);
+            }
+
+            #[inline(never)]
+            fn trace_tile(
+                level: Level,
+                net: &Prepared<'_, Self>,
+                count: usize,
+                room: &mut Room<'_, Self>,
+            ) -> Row<Self> {
+                trace::run(level, net, count, room)
             }
         }
     };

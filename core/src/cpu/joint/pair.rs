@@ -7,7 +7,8 @@ use crate::cpu::softmax::weigh;
 use crate::cpu::tile::{
     Earlier, Matrix, Product, Row, Square, SquaredGap, TILE, WeightedGap, contract, vectors,
 };
-use crate::simd::{Vector, exp2_above, exp2_scaled, load, splat, store};
+use crate::cpu::transpose::transpose_block;
+use crate::simd::{exp2_above, exp2_scaled, load, splat, store};
 use fearless_simd::{Level, dispatch, prelude::*};
 
 /// The kernel between two tiles, its transpose, and a run of weighted sums.
@@ -86,17 +87,12 @@ fn all_beyond<T: Tuned>(level: Level, scores: &[Row<T>], far: T) -> bool {
 /// Replaces each score by `2^(scale score)` and writes the transpose. With `CAP`, scores count as
 /// at most `far`, where weights are negligible but not yet subnormal.
 #[inline(always)]
-#[expect(
-    clippy::needless_range_loop,
-    reason = "the loops index a register block"
-)]
 fn exponentiate<T: Tuned, S: Simd, const CAP: bool>(
     simd: S,
     scale: T,
     far: T,
     scratch: &mut Scratch<T>,
 ) {
-    let lanes = Vector::<T, S>::LEN;
     let (scale, far) = (splat(simd, scale), splat(simd, far));
     for row in &mut scratch.kernel.0 {
         for at in vectors::<T, S>(simd) {
@@ -107,20 +103,9 @@ fn exponentiate<T: Tuned, S: Simd, const CAP: bool>(
     }
     for down in vectors::<T, S>(simd) {
         for across in vectors::<T, S>(simd) {
-            let mut block = [scale; 16];
-            for j in 0..lanes {
-                block[j] = load(simd, &scratch.kernel.0[down + j][across..]);
-            }
-            // Each perfect shuffle trades one bit of the row index for one of the column index.
-            for _ in 0..lanes.ilog2() {
-                let before = block;
-                for j in 0..lanes / 2 {
-                    (block[2 * j], block[2 * j + 1]) = before[j].interleave(before[j + lanes / 2]);
-                }
-            }
-            for j in 0..lanes {
-                store::<T, S>(block[j], &mut scratch.transposed.0[across + j][down..]);
-            }
+            let from = &scratch.kernel.0.as_flattened()[down * TILE + across..];
+            let to = &mut scratch.transposed.0.as_flattened_mut()[across * TILE + down..];
+            transpose_block(simd, (from, TILE), (to, TILE));
         }
     }
 }
