@@ -4,7 +4,9 @@ mod attention;
 mod cases;
 mod host;
 mod oracle;
+mod oracle_flow;
 mod rwpo;
+mod score;
 mod shrinkage;
 mod tolerance;
 
@@ -25,6 +27,9 @@ macro_rules! on_device {
                 attention::one_key_gives_its_value,
                 attention::hidden_keys_and_blind_queries_are_exact,
                 attention::half_storage_survives_logits_beyond_its_range,
+                score::trace_and_steps_match_the_published_vectors,
+                score::trace_matches_the_oracle,
+                score::saturated_units_stay_finite,
                 shrinkage::shrinkage_matches_its_definition,
                 shrinkage::shrinkage_is_non_expansive,
             );

@@ -52,7 +52,9 @@ pub(super) fn weigh<T: Lane>(
                 total += weight;
             }
             store::<T, _>(after, &mut peak[at..]);
-            store::<T, _>(exp2_above::<T, _>(before - after, -cutoff), &mut update.keep[at..]);
+            // Not `cutoff`: the symmetric kernel adds weights far above the peak to the same sums.
+            let keep = exp2_above::<T, _>(before - after, T::of(-T::MAX_POWER / 2.0));
+            store::<T, _>(keep, &mut update.keep[at..]);
             store::<T, _>(total, &mut update.total[at..]);
         }
         Some(update)
