@@ -20,10 +20,6 @@ impl<T: Lane> Square<T> {
     }
 }
 
-/// Vectors across a register block. Four rows of three sums, three operands and one broadcast
-/// fill AVX2's sixteen registers.
-const ACROSS: usize = 3;
-
 /// A matrix `m[n][k]` of scalars, each shared by all lanes.
 #[derive(Clone, Copy)]
 pub(super) enum Matrix<'a, T> {
@@ -42,7 +38,7 @@ pub(super) enum Earlier {
 
 /// One term of a contraction, added to `sum`.
 pub(super) trait Term<T: Lane>: Copy {
-    /// Output rows in a register block: 4, or 3 if the term needs a register of its own.
+    /// Output rows in a register block: 6, or 3 if the term needs a register of its own.
     const DOWN: usize;
 
     /// `n` is the output row and `lane` the vector's first particle.
@@ -60,7 +56,7 @@ pub(super) trait Term<T: Lane>: Copy {
 pub(super) struct Product;
 
 impl<T: Lane> Term<T> for Product {
-    const DOWN: usize = 4;
+    const DOWN: usize = 6;
 
     #[inline(always)]
     fn add<S: Simd>(
@@ -155,30 +151,27 @@ impl<T: Lane, F: Term<T>> Contraction<'_, T, F> {
     fn run<S: Simd>(self, simd: S, out: &mut [Row<T>]) {
         let mut n = 0;
         while n < out.len() {
-            // Blocks of one or two rows have too few sums to hide the latency of an addition.
-            n += match out.len() - n {
-                1 => self.block::<S, 1>(simd, n, out),
-                2 => self.block::<S, 2>(simd, n, out),
-                left if F::DOWN == 3 || matches!(left, 3 | 5 | 6 | 9) => {
-                    self.block::<S, 3>(simd, n, out)
-                }
-                _ => self.block::<S, 4>(simd, n, out),
+            // A last block of one row has too few sums to hide the latency of an addition.
+            n += match (out.len() - n, F::DOWN) {
+                (1, _) => self.block::<S, 1>(simd, n, out),
+                (2, _) | (4, 3) => self.block::<S, 2>(simd, n, out),
+                (3 | 7, _) | (_, 3) => self.block::<S, 3>(simd, n, out),
+                (4 | 8, _) => self.block::<S, 4>(simd, n, out),
+                (5, _) => self.block::<S, 5>(simd, n, out),
+                _ => self.block::<S, 6>(simd, n, out),
             };
         }
     }
 
     /// Fills `DOWN` output rows from row `n`, and returns their number.
     #[inline(always)]
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "the loops index a register block"
-    )]
+    #[expect(clippy::needless_range_loop, reason = "the loops index a register block")]
     fn block<S: Simd, const DOWN: usize>(self, simd: S, n: usize, out: &mut [Row<T>]) -> usize {
-        let lanes = Vector::<T, S>::LEN;
+        let (lanes, across) = (Vector::<T, S>::LEN, across::<T, S>(DOWN));
         let out = &mut out[n..][..DOWN];
-        for strip in 0..TILE / (ACROSS * lanes) {
-            let first = strip * ACROSS * lanes;
-            let mut sums = [[splat(simd, T::zero()); ACROSS]; DOWN];
+        for strip in 0..TILE / (across * lanes) {
+            let first = strip * across * lanes;
+            let mut sums = [[splat(simd, T::zero()); 3]; DOWN];
             match self.m {
                 Matrix::Rows(m, stride) => {
                     let mut rows = [m; DOWN];
@@ -186,29 +179,25 @@ impl<T: Lane, F: Term<T>> Contraction<'_, T, F> {
                         rows[j] = &m[(n + j) * stride..][..self.a.len()];
                     }
                     for k in 0..self.a.len() {
-                        let mut m = [T::zero(); DOWN];
-                        for j in 0..DOWN {
-                            m[j] = rows[j][k];
-                        }
-                        self.add(simd, &mut sums, &self.a[k], &m, n, first);
+                        self.add(simd, &mut sums, &self.a[k], |j| rows[j][k], n, first);
                     }
                 }
                 Matrix::Columns(m, stride) => {
                     for (k, a) in self.a.iter().enumerate() {
-                        let at = k * stride + n;
-                        self.add(simd, &mut sums, a, &m[at..at + DOWN], n, first);
+                        let m = &m[k * stride + n..k * stride + n + DOWN];
+                        self.add(simd, &mut sums, a, |j| m[j], n, first);
                     }
                 }
             }
             if self.earlier == Earlier::Add {
                 for j in 0..DOWN {
-                    for v in 0..ACROSS {
+                    for v in 0..across {
                         sums[j][v] += load(simd, &out[j][first + v * lanes..]);
                     }
                 }
             }
             for j in 0..DOWN {
-                for v in 0..ACROSS {
+                for v in 0..across {
                     store::<T, S>(sums[j][v], &mut out[j][first + v * lanes..]);
                 }
             }
@@ -217,27 +206,31 @@ impl<T: Lane, F: Term<T>> Contraction<'_, T, F> {
     }
 
     #[inline(always)]
-    #[expect(
-        clippy::needless_range_loop,
-        reason = "the loops index a register block"
-    )]
+    #[expect(clippy::needless_range_loop, reason = "the loops index a register block")]
     fn add<S: Simd, const DOWN: usize>(
         self,
         simd: S,
-        sums: &mut [[Vector<T, S>; ACROSS]; DOWN],
+        sums: &mut [[Vector<T, S>; 3]; DOWN],
         a: &Row<T>,
-        m: &[T],
+        m: impl Fn(usize) -> T,
         n: usize,
         first: usize,
     ) {
         for j in 0..DOWN {
-            for v in 0..ACROSS {
+            for v in 0..across::<T, S>(DOWN) {
                 let lane = first + v * Vector::<T, S>::LEN;
-                let operands = [load(simd, &a[lane..]), splat(simd, m[j])];
+                let operands = [load(simd, &a[lane..]), splat(simd, m(j))];
                 sums[j][v] = self.term.add::<S>(sums[j][v], operands, n + j, lane);
             }
         }
     }
+}
+
+/// Vectors across a register block of `down` rows. AVX2's sixteen registers take six rows of two,
+/// but four rows of three spill. AVX-512 has thirty-two.
+#[inline(always)]
+const fn across<T: Lane, S: Simd>(down: usize) -> usize {
+    if down <= 3 || size_of::<Vector<T, S>>() == 64 { 3 } else { 2 }
 }
 
 /// Where each vector of a [`Row`] starts.
