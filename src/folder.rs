@@ -37,12 +37,9 @@ pub enum Error {
 }
 
 fn at(path: &Path) -> impl Fn(io::Error) -> Error {
-    move |cause| match cause.downcast::<Cancelled>() {
-        Ok(cancelled) => cancelled.into(),
-        Err(cause) => Error::Io {
-            path: path.to_owned(),
-            cause,
-        },
+    move |cause| Error::Io {
+        path: path.to_owned(),
+        cause,
     }
 }
 
@@ -144,6 +141,8 @@ pub struct Draft<'a> {
     files: BTreeMap<String, u32>,
     monitor: &'a mut dyn Monitor,
     written: u64,
+    /// Writers wrap the errors they pass on, so a request to stop is remembered here.
+    verdict: Result<(), Cancelled>,
 }
 
 /// Sums what passes into a file, and lets the monitor stop it.
@@ -155,10 +154,11 @@ struct Watched<'a, 'b> {
 
 impl Write for Watched<'_, '_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.draft
-            .monitor
-            .report("writing", self.draft.written, None)
-            .map_err(io::Error::other)?;
+        let draft = &mut *self.draft;
+        draft.verdict = draft
+            .verdict
+            .and_then(|()| draft.monitor.report("writing", draft.written, None));
+        draft.verdict.map_err(io::Error::other)?;
         let count = self.file.write(bytes)?;
         self.crc.update(&bytes[..count]);
         self.draft.written += count as u64;
@@ -185,6 +185,7 @@ impl<'a> Draft<'a> {
             files: BTreeMap::new(),
             monitor,
             written: 0,
+            verdict: Ok(()),
         })
     }
 
@@ -210,6 +211,7 @@ impl<'a> Draft<'a> {
             file.sync_all()?;
             Ok(out.get_ref().crc.sum())
         });
+        self.verdict?;
         self.files
             .insert(name.into(), crc.map_err(at(&self.folder.join(name)))?);
         Ok(())
@@ -224,15 +226,11 @@ impl<'a> Draft<'a> {
 
     /// Puts the staged files in place, and removes the earlier ones that `superseded` picks by name.
     pub fn commit(mut self, superseded: impl Fn(&str) -> bool) -> Result<(), Error> {
-        let Manifest {
-            files: mut listed, ..
-        } = {
-            let earlier = Manifest::of(self.folder);
-            self.files
-                .keys()
-                .try_for_each(|name| earlier.check(self.folder, name))?;
-            earlier
-        };
+        let earlier = Manifest::of(self.folder);
+        self.files
+            .keys()
+            .try_for_each(|name| earlier.check(self.folder, name))?;
+        let mut listed = earlier.files;
         listed.retain(|name, _| !superseded(name));
         listed.append(&mut self.files);
         self.add_json(

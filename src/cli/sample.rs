@@ -53,7 +53,7 @@ struct Model {
     /// Columns to leave out
     #[arg(long, value_name = "A,B")]
     drop: Vec<String>,
-    /// Columns to use although they look like identifiers or dates, or are mostly empty
+    /// Columns to use as they are, although they look like identifiers, dates or mistakes
     #[arg(long, value_name = "A,B")]
     keep: Vec<String>,
     /// Columns whose values are categories, even if they are numbers

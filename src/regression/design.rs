@@ -2,15 +2,12 @@
 
 use super::error::some_of;
 use super::screen::{self, Finding};
-use super::{Encoding, Error, Fit, MAX_PREDICTORS, Response, Settings, Term, Unusable};
+use super::{Encoding, Error, Fit, MAX_PREDICTORS, Response, Settings, Term};
 use crate::lasso;
 use crate::monitor::Monitor;
 use crate::table::{Cells, Column, Kind, Source, Table};
 use rayon::prelude::*;
 use std::collections::HashSet;
-
-/// Doubts about columns past this many are counted, not spelled out.
-const MAX_DOUBTS: usize = 5;
 
 /// A table made ready to fit: complete rows, with text turned into indicators.
 #[derive(Clone, Debug)]
@@ -65,9 +62,6 @@ impl Design {
 
         let findings: Vec<_> = (columns.par_iter().zip(&gaps))
             .map(|(column, gaps)| {
-                let present = (0..table.rows())
-                    .filter(|&row| !column.cells.is_missing(row))
-                    .count();
                 let alone = gaps.iter().filter(|&&row| missing[row] == 1).count();
                 let sparse = (2 * gaps.len() > answered.len() || alone > rows.len()).then(|| {
                     let (empty, all) = (gaps.len(), answered.len());
@@ -75,39 +69,21 @@ impl Design {
                         "is missing in {empty} of {all} rows, and would take them with it"
                     ))
                 });
-                let finding = || sparse.or_else(|| screen::inspect(column, present));
+                let finding = || sparse.or_else(|| screen::inspect(column, &table.lines));
                 (!insisted.contains(&column.name)).then(finding).flatten()
             })
             .collect();
-        let (mut unusable, mut doubts) = (Vec::new(), Vec::new());
         let own = match &target.cells {
-            Cells::Numbers(values) => screen::missing_code(&target.name, values),
-            Cells::Text { .. } => None,
-        };
-        for (column, finding) in [(&target, own)]
-            .into_iter()
-            .chain(columns.iter().zip(findings))
-        {
-            match finding {
-                Some(Finding::Unusable(reason)) => unusable.push(Unusable {
-                    column: column.name.clone(),
-                    reason,
-                }),
-                Some(Finding::Doubtful(note)) => doubts.push(note),
-                None => {}
+            Cells::Numbers(values) if !insisted.contains(&target.name) => {
+                screen::missing_code(values)
             }
-        }
-        if !unusable.is_empty() {
-            return Err(Error::Columns {
-                file,
-                columns: unusable,
-            });
-        }
-        if doubts.len() > MAX_DOUBTS + 1 {
-            let more = doubts.drain(MAX_DOUBTS..).count();
-            doubts.push(format!("{more} more columns raise such doubts"));
-        }
-        notes.extend(doubts);
+            _ => None,
+        };
+        let findings = [(&target, own)]
+            .into_iter()
+            .chain(columns.iter().zip(findings));
+        let named = findings.filter_map(|(column, finding)| Some((&column.name, finding?)));
+        notes.extend(screen::judge(&file, named)?);
 
         let counts = columns
             .iter()

@@ -27,6 +27,15 @@ pub enum Error {
         file: String,
         columns: Vec<Unusable>,
     },
+    #[error(
+        "{file}: {code} repeats far from the other values of {}; give --na {code} if it marks a missing cell, or else name those columns in --keep",
+        some_of(.columns)
+    )]
+    MissingCode {
+        file: String,
+        code: f64,
+        columns: Vec<String>,
+    },
     #[error("{0:?} is the response, so it cannot be dropped")]
     ResponseDropped(String),
     #[error("{file}: the response {column:?} {fault}")]

@@ -49,7 +49,7 @@ pub struct Settings {
     pub response: String,
     /// Columns to leave out. All others are predictors.
     pub drop: Vec<String>,
-    /// Columns to use although they look like identifiers or dates, or are mostly empty.
+    /// Columns to use as they are, although they look like identifiers, dates or mistakes.
     pub keep: Vec<String>,
     /// Columns whose values are categories, whatever they look like.
     pub categorical: Vec<String>,

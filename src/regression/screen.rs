@@ -1,7 +1,10 @@
 //! Telling measurements from identifiers, dates and other columns that only look like predictors.
 
+use super::{Error, Unusable};
 use crate::table::{Cells, Column, shell_word};
-use std::collections::HashSet;
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use unicode_normalization::UnicodeNormalization;
 
 const MONTHS: [&str; 12] = [
     "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
@@ -13,13 +16,25 @@ pub enum Finding {
     Unusable(String),
     /// It may well be meant, but the user should know. The text is a whole note.
     Doubtful(String),
+    /// It repeats a number that seems to mark a missing cell.
+    MissingCode(f64),
 }
 
-/// Looks at a column that varies, and that has `present` values.
-pub fn inspect(Column { name, cells }: &Column, present: usize) -> Option<Finding> {
+/// Looks at a column that varies, whose rows are on these `lines`.
+pub fn inspect(Column { name, cells }: &Column, lines: &[u32]) -> Option<Finding> {
     match cells {
-        Cells::Numbers(values) => identifier(name, values).or_else(|| missing_code(name, values)),
-        Cells::Text { levels, .. } => text(name, levels, present),
+        Cells::Numbers(values) => identifier(name, values).or_else(|| missing_code(values)),
+        Cells::Text { levels, codes } => {
+            // How often each level comes, and its first line.
+            let mut uses = vec![(0, 0); levels.len()];
+            for (code, &line) in codes.iter().zip(lines).rev() {
+                if let Some(code) = *code {
+                    uses[code as usize] = (uses[code as usize].0 + 1, line);
+                }
+            }
+            let present = uses.iter().map(|(count, _)| count).sum();
+            not_categories(levels, present).or_else(|| slip(name, levels, &uses))
+        }
     }
 }
 
@@ -32,7 +47,7 @@ pub fn is_constant(cells: &Cells, rows: impl Iterator<Item = usize>) -> bool {
     })
 }
 
-fn text(name: &str, levels: &[String], present: usize) -> Option<Finding> {
+fn not_categories(levels: &[String], present: usize) -> Option<Finding> {
     let (count, example) = (levels.len(), &levels[0]);
     let most = |test: fn(&str) -> bool| {
         let sample = &levels[..count.min(1000)];
@@ -48,15 +63,34 @@ fn text(name: &str, levels: &[String], present: usize) -> Option<Finding> {
     {
         format!("looks like an identifier or free text: {count} different values in {present} rows")
     } else {
-        let mut folded = HashSet::new();
-        let twin = levels
-            .iter()
-            .find(|level| !folded.insert(level.to_lowercase()))?;
-        return Some(Finding::Doubtful(format!(
-            "{name:?} has {twin:?} in more than one letter case, and each counts as a level"
-        )));
+        return None;
     };
     Some(Finding::Unusable(reason))
+}
+
+/// A level that looks like a slip of the keyboard.
+fn slip(name: &str, levels: &[String], uses: &[(usize, u32)]) -> Option<Finding> {
+    let mut by_use: Vec<_> = levels.iter().zip(uses).collect();
+    by_use.sort_by_key(|(_, (count, _))| Reverse(*count));
+    let mut spellings = HashMap::new();
+    for &(level, (_, line)) in &by_use {
+        let plain = level
+            .nfkc()
+            .filter(|c| !c.is_whitespace())
+            .collect::<String>()
+            .to_lowercase();
+        if let Some(usual) = spellings.insert(plain.trim_end_matches('.').to_owned(), level) {
+            return Some(Finding::Unusable(format!(
+                "has both {usual:?} and {level:?} (line {line}); spell them alike if they are one level"
+            )));
+        }
+    }
+    let (rarest, (count, line)) = by_use.last()?;
+    (*count == 1 && by_use[0].1.0 >= 10).then(|| {
+        Finding::Doubtful(format!(
+            "{name:?} has the level {rarest:?} only once, on line {line}"
+        ))
+    })
 }
 
 fn digit_runs(text: &str) -> Vec<&str> {
@@ -170,7 +204,7 @@ fn identifier(name: &str, values: &[f64]) -> Option<Finding> {
 
 /// A repeated whole number far below all others, or a repeated 999 far above, as loggers and
 /// surveys write for a missing value.
-pub fn missing_code(name: &str, values: &[f64]) -> Option<Finding> {
+pub fn missing_code(values: &[f64]) -> Option<Finding> {
     let range = |except: f64| {
         let others = values.iter().filter(|&&value| value != except);
         others.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &value| {
@@ -189,11 +223,52 @@ pub fn missing_code(name: &str, values: &[f64]) -> Option<Finding> {
         return None;
     };
     let count = values.iter().filter(|&&value| value == code).count();
-    (count > 1).then(|| {
-        Finding::Doubtful(format!(
-            "{name:?} is {code} in {count} rows, far from its other values; if that marks a missing cell, give --na {code}"
-        ))
-    })
+    (count > 1).then_some(Finding::MissingCode(code))
+}
+
+/// Sorts findings into notes for the user, or the error that stops the fit.
+pub fn judge<'a>(
+    file: &str,
+    findings: impl Iterator<Item = (&'a String, Finding)>,
+) -> Result<Vec<String>, Error> {
+    const MAX_DOUBTS: usize = 5;
+    let (mut unusable, mut doubts, mut codes) = (Vec::new(), Vec::new(), Vec::new());
+    for (column, finding) in findings {
+        match finding {
+            Finding::Unusable(reason) => unusable.push(Unusable {
+                column: column.clone(),
+                reason,
+            }),
+            Finding::Doubtful(note) => doubts.push(note),
+            Finding::MissingCode(code) => codes.push((column, code)),
+        }
+    }
+    for &(column, code) in &codes {
+        let sharing = codes.iter().filter(|(_, other)| *other == code);
+        let columns: Vec<_> = sharing.map(|&(column, _)| column.clone()).collect();
+        // In one column, a number that is no run of nines may be a true value.
+        if columns.len() > 1 || [-999.0, -9999.0, -99999.0].contains(&code) {
+            return Err(Error::MissingCode {
+                file: file.into(),
+                code,
+                columns,
+            });
+        }
+        doubts.push(format!(
+            "{column:?} repeats {code}, far from its other values; if that marks a missing cell, give --na {code}"
+        ));
+    }
+    if !unusable.is_empty() {
+        return Err(Error::Columns {
+            file: file.into(),
+            columns: unusable,
+        });
+    }
+    if doubts.len() > MAX_DOUBTS + 1 {
+        let more = doubts.drain(MAX_DOUBTS..).count();
+        doubts.push(format!("{more} more columns raise such doubts"));
+    }
+    Ok(doubts)
 }
 
 #[cfg(test)]

@@ -76,9 +76,10 @@ pub fn find(rows: &[Row], optional: bool, separator: u8) -> Result<Header, Probl
     let mut candidates =
         above.filter(|(_, row)| shape.is_full(row) && row.kinds.contains(&Cell::Text));
     let named = match data {
-        Some(_) => candidates
-            .rev()
-            .max_by_key(|(_, row)| merit(row, shape.width)),
+        Some(_) => candidates.rev().max_by_key(|&(at, row)| {
+            let adjoins = rows[at + 1].place.line == row.place.line + 1;
+            (merit(row, shape.width), adjoins)
+        }),
         None => candidates.next(),
     };
     let skipped = match named {
@@ -89,8 +90,11 @@ pub fn find(rows: &[Row], optional: bool, separator: u8) -> Result<Header, Probl
             .unwrap_or(0),
     };
     let (row, below) = (&rows[skipped], &rows[skipped + 1..]);
-    let present =
-        named.is_some() || row.kinds.contains(&Cell::Text) || numbers_the_columns(row, below);
+    // A first row of numbers with a stray word is data, whose reading will then name the word.
+    let words = row.kinds.iter().filter(|&&kind| kind == Cell::Text).count();
+    let numbers = row.kinds.iter().filter(|kind| kind.is_number()).count();
+    let stray = optional && words == 1 && numbers > 0 && !is_increasing(row);
+    let present = (words > 0 && !stray) || numbers_the_columns(row, below);
     if !present && !optional {
         return Err(Problem::NoHeader {
             line: row.place.line,
@@ -146,6 +150,17 @@ fn numbers_the_columns(row: &Row, below: &[Row]) -> bool {
             .all(|kind| kind.value(None).fract() != 0.0)
     };
     counts && (names.len() > 3 || (names.len() > 1 && below.first().is_some_and(fractional)))
+}
+
+/// Whether a row has several numbers in rising order, as names such as years or wavelengths are.
+fn is_increasing(row: &Row) -> bool {
+    let numbers: Vec<_> = row
+        .kinds
+        .iter()
+        .filter(|kind| kind.is_number())
+        .map(|kind| kind.value(None))
+        .collect();
+    numbers.len() > 3 && numbers.is_sorted_by(|a, b| a < b)
 }
 
 /// Whether each row starts with a name of its own, for which R's `write.table` heads no column.

@@ -86,13 +86,28 @@ impl Row {
     }
 }
 
-/// Enough whole lines to show the layout: 120, or fewer of very long ones.
+/// Enough whole lines to show the layout: 120 that are not blank, or fewer of very long ones.
 pub fn head(text: &[u8]) -> &[u8] {
-    let mut ends = memchr::memchr_iter(b'\n', text)
-        .filter(|&end| end > 1 && text[end - 1] != b'\n')
-        .enumerate();
-    let last = ends.find(|&(count, end)| count >= 120 || (count >= 12 && end > 1 << 16));
-    last.map_or(text, |(_, end)| &text[..=end])
+    let (mut start, mut count) = (0, 0);
+    for end in memchr::memchr_iter(b'\n', text) {
+        count += usize::from(!text[start..end].trim_ascii().is_empty());
+        start = end + 1;
+        if count > 120 || (count > 12 && end > 1 << 16) {
+            return &text[..start];
+        }
+    }
+    text
+}
+
+/// Blanks out the `# ` comments that open the text, but for the last, which may be the header.
+pub fn blank_comments(text: &mut [u8]) {
+    let is_comment = |line: &[u8]| matches!(line, [b'#'] | [b'#', b' ' | b'#' | b'\r', ..]);
+    let mut lines = text.split_mut(|&byte| byte == b'\n').peekable();
+    while let Some(line) = lines.next_if(|line| is_comment(line)) {
+        if lines.peek().is_some_and(|next| is_comment(next)) {
+            line.fill(b' ');
+        }
+    }
 }
 
 /// The rows of `head`, with lines counted from 1. Cells past the column limit are cut off.

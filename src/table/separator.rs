@@ -11,7 +11,8 @@ const CANDIDATES: [u8; 5] = [b',', b';', b'\t', b'|', SPACES];
 /// How well one separator explains the first rows.
 struct Trial {
     separator: u8,
-    /// Rows of the commonest width.
+    width: usize,
+    /// Rows of that width, which is the commonest.
     regular: usize,
     /// The share of their filled cells that are numbers.
     numeric: f64,
@@ -33,16 +34,25 @@ impl Trial {
         };
         (width > 1).then(|| Self {
             separator,
+            width,
             regular: regular().count(),
             numeric: count(Cell::is_number) / count(|kind| kind != Cell::Missing).max(1.0),
         })
     }
 
     fn beats(&self, other: &Self) -> bool {
-        let tied = self.regular == other.regular && self.numeric == other.numeric;
         let no_worse = self.regular >= other.regular && self.numeric >= other.numeric;
-        // Spaces stand in for tabs, and pad every other separator, so they lose a tie.
-        no_worse && (!tied || (other.separator == SPACES && self.separator != SPACES))
+        match (self.separator, other.separator) {
+            (own, rival) if own == rival => false,
+            // Spaces split at tabs too, and may by chance split a title into as many words.
+            (b'\t', SPACES) if self.width == other.width => self.regular + 3 >= other.regular,
+            (SPACES, b'\t') if self.width == other.width => !other.beats(self),
+            // Spaces pad cells and part words, and only a comma does as much besides separating.
+            (b',', SPACES) => no_worse,
+            (_, SPACES) => self.regular >= other.regular,
+            (SPACES, rival) if rival != b',' => no_worse && self.regular > other.regular,
+            _ => no_worse && (self.regular > other.regular || self.numeric > other.numeric),
+        }
     }
 }
 

@@ -60,6 +60,7 @@ impl Source {
     fn load(input: impl Read, size: u64, name: &str, options: &Options) -> Result<Self, Problem> {
         let mut notes = Vec::new();
         let mut text = text::load(input, size, &mut notes)?;
+        rows::blank_comments(&mut text);
         let detected = options
             .separator
             .or_else(|| separator::detect(rows::head(&text)));
