@@ -7,6 +7,7 @@ pub mod lasso;
 mod linalg;
 pub mod monitor;
 pub mod npy;
+mod pages;
 pub mod plot;
 pub mod regression;
 pub mod rwpo;

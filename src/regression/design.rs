@@ -1,5 +1,6 @@
 //! From a table to the rows and predictors of a regression.
 
+use super::encoding::Matrix;
 use super::error::some_of;
 use super::screen::{self, Finding};
 use super::{Encoding, Error, Fit, MAX_PREDICTORS, Response, Settings, Term};
@@ -10,7 +11,7 @@ use rayon::prelude::*;
 use std::collections::HashSet;
 
 /// A table made ready to fit: complete rows, with text turned into indicators.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct Design {
     pub(super) settings: Settings,
     pub(super) file: String,
@@ -18,7 +19,7 @@ pub struct Design {
     pub(super) response: Response,
     pub(super) rows_dropped: usize,
     pub(super) notes: Vec<String>,
-    predictors: Vec<f64>,
+    predictors: Matrix,
     values: Vec<f64>,
     lines: Vec<u32>,
 }
@@ -43,14 +44,9 @@ impl Design {
         let mut constant = Vec::new();
         take_constant(&mut columns, &answered, &mut constant);
 
-        let gaps: Vec<Vec<usize>> = (columns.par_iter())
-            .map(|column| {
-                answered
-                    .iter()
-                    .copied()
-                    .filter(|&row| column.cells.is_missing(row))
-                    .collect()
-            })
+        let gaps: Vec<_> = columns
+            .par_iter()
+            .map(|column| gaps(&column.cells, &answered))
             .collect();
         let mut missing = vec![0_u32; table.rows()];
         gaps.iter().flatten().for_each(|&row| missing[row] += 1);
@@ -227,6 +223,21 @@ fn read(source: Source, settings: &Settings) -> Result<(Table, HashSet<String>),
         .map(|&at| names[at].clone())
         .collect();
     Ok((source.read(&wanted)?, insisted))
+}
+
+/// Those of `rows` that have no value.
+fn gaps(cells: &Cells, rows: &[usize]) -> Vec<usize> {
+    match cells {
+        // Most columns have none, which a loop with no early exit tells at the speed of memory.
+        Cells::Numbers(values) if !values.iter().fold(false, |any, value| any | value.is_nan()) => {
+            Vec::new()
+        }
+        _ => rows
+            .iter()
+            .copied()
+            .filter(|&row| cells.is_missing(row))
+            .collect(),
+    }
 }
 
 /// Removes the columns that do not vary in these `rows`, and adds their names to `names`.

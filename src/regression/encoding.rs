@@ -2,6 +2,7 @@
 
 use super::Error;
 use super::error::some_of;
+use crate::pages;
 use crate::table::{self, Cells, Column, Kind, Source};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -59,12 +60,24 @@ pub struct Encoding {
     pub missing: Vec<String>,
 }
 
+/// Predictors, row after row.
+#[derive(Debug)]
+pub(super) struct Matrix(memmap2::MmapMut);
+
+impl std::ops::Deref for Matrix {
+    type Target = [f64];
+
+    fn deref(&self) -> &[f64] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
 /// Rows to predict, from [`Encoding::encode`].
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub struct NewRows {
     pub(super) encoding: Encoding,
     /// Row-major, with NaN where a cell is missing.
-    pub(super) predictors: Vec<f64>,
+    pub(super) predictors: Matrix,
     pub(super) lines: Vec<u32>,
     /// What was passed over or inferred, to be shown to the user.
     pub notes: Vec<String>,
@@ -145,7 +158,7 @@ impl Encoding {
         rows: &[usize],
         file: &str,
         lines: &[u32],
-    ) -> Result<Vec<f64>, Error> {
+    ) -> Result<Matrix, Error> {
         let width = self.width();
         if rows.len().saturating_mul(width) > table::MAX_CELLS {
             return Err(Error::TooManyCells {
@@ -181,9 +194,9 @@ impl Encoding {
             places.push(place);
         }
 
-        const BLOCK: usize = 256;
-        let mut matrix = vec![0.0; rows.len() * width];
-        matrix
+        const BLOCK: usize = 64;
+        let mut matrix = pages::zeroed(8 * rows.len() * width).map_err(Error::Memory)?;
+        bytemuck::cast_slice_mut::<u8, f64>(&mut matrix)
             .par_chunks_mut(BLOCK * width.max(1))
             .zip(rows.par_chunks(BLOCK))
             .for_each(|(block, rows)| {
@@ -205,6 +218,6 @@ impl Encoding {
                     at += term.width();
                 }
             });
-        Ok(matrix)
+        Ok(Matrix(matrix))
     }
 }

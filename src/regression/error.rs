@@ -95,6 +95,8 @@ pub enum Error {
         level: String,
         known: String,
     },
+    #[error("the predictors do not fit in memory: {0}")]
+    Memory(std::io::Error),
     #[error("the new rows were encoded for another fit")]
     ForeignRows,
     #[error("{folder} holds no usable fit: {fault}")]

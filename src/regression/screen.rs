@@ -205,6 +205,13 @@ fn identifier(name: &str, values: &[f64]) -> Option<Finding> {
 /// A repeated whole number far below all others, or a repeated 999 far above, as loggers and
 /// surveys write for a missing value.
 pub fn missing_code(values: &[f64]) -> Option<Finding> {
+    // Every code is a whole number past these bounds.
+    if !values
+        .iter()
+        .fold(false, |any, &value| any | (value <= -9.0) | (value >= 99.0))
+    {
+        return None;
+    }
     let range = |except: f64| {
         let others = values.iter().filter(|&&value| value != except);
         others.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &value| {

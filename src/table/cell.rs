@@ -29,6 +29,7 @@ impl Cell {
             Ok(value) if value.is_finite() => Self::marked(value, cell, Decimal::Point),
             Ok(value) if value.is_nan() && cell.len() > 3 => Self::Missing,
             _ if USUAL_MISSING.iter().any(|mark| mark.as_bytes() == cell) => Self::Missing,
+            _ if cell[0].is_ascii_alphabetic() => Self::Text,
             _ => Self::local_number(cell).unwrap_or(Self::Text),
         }
     }
@@ -178,10 +179,18 @@ impl MissingMarks {
     /// Reads a trimmed cell, in a column whose mark is `decimal`.
     #[inline]
     pub fn read(&self, cell: &[u8], decimal: Option<Decimal>) -> Cell {
-        let found = Cell::of(cell);
-        let marked = !self.texts.is_empty()
-            && (self.numbers.contains(&found.value(decimal))
-                || self.texts.iter().any(|mark| mark.as_bytes() == cell));
+        self.apply(Cell::of(cell), cell, decimal)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.texts.is_empty()
+    }
+
+    /// What was `found` in a trimmed cell, unless the cell is marked as missing.
+    #[inline]
+    pub fn apply(&self, found: Cell, cell: &[u8], decimal: Option<Decimal>) -> Cell {
+        let marked = self.numbers.contains(&found.value(decimal))
+            || self.texts.iter().any(|mark| mark.as_bytes() == cell);
         if marked { Cell::Missing } else { found }
     }
 }
@@ -216,6 +225,25 @@ mod tests {
             ("Nan", Text),
         ] {
             assert_eq!(Cell::of(text.as_bytes()), expected, "{text}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(proptest::test_runner::Config {
+            cases: 20_000,
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..Default::default()
+        })]
+
+        #[test]
+        fn the_short_reader_agrees_with_the_general_one(text in "-?[0-9]{0,9}[.,.,.,:/eé-]?[0-9]{0,9}[.,]{0,1}[0-9]{0,3}") {
+            let through = format!("é,-1.5,9999999,é{text}");
+            let span = crate::table::grid::Span { through: through.as_bytes(), start: through.len() - text.len() };
+            match crate::table::short::read(span) {
+                Some(short) => assert_eq!(short, Cell::of(text.as_bytes())),
+                None => assert!(text.len() > 16 || text.contains('e') || text.parse::<f64>().is_err()),
+            }
         }
     }
 }

@@ -73,8 +73,15 @@ pub fn find(rows: &[Row], optional: bool, separator: u8) -> Result<Header, Probl
         .iter()
         .position(|row| shape.has_numbers(row) && shape.is_full(row));
     let above = rows[..data.unwrap_or(rows.len())].iter().enumerate();
-    let mut candidates =
-        above.filter(|(_, row)| shape.is_full(row) && row.kinds.contains(&Cell::Text));
+    // NumPy writes its header as a comment; one of another width is a remark.
+    let is_remark = |row: &Row| {
+        let lone_hash = usize::from(row.cells[0] == "#");
+        row.cells[0].starts_with('#')
+            && !(shape.width..=shape.width + lone_hash).contains(&row.cells.len())
+    };
+    let mut candidates = above.filter(|(_, row)| {
+        shape.is_full(row) && row.kinds.contains(&Cell::Text) && !is_remark(row)
+    });
     let named = match data {
         Some(_) => candidates.rev().max_by_key(|&(at, row)| {
             let adjoins = rows[at + 1].place.line == row.place.line + 1;
@@ -107,8 +114,10 @@ pub fn find(rows: &[Row], optional: bool, separator: u8) -> Result<Header, Probl
             .iter()
             .map(|name| cell::label(name.as_bytes()))
             .collect();
-        if names.len() + 1 == shape.width && separator != b',' && start_with_row_names(below) {
+        if names.len() + 1 == shape.width && separator != b',' && start_with_row_names(row, below) {
             names.insert(0, String::new());
+        } else if names.len() == shape.width + 1 && names[0] == "#" {
+            names.remove(0);
         }
     }
     if names.len() > MAX_COLUMNS {
@@ -164,11 +173,16 @@ fn is_increasing(row: &Row) -> bool {
 }
 
 /// Whether each row starts with a name of its own, for which R's `write.table` heads no column.
-fn start_with_row_names(rows: &[Row]) -> bool {
+fn start_with_row_names(header: &Row, rows: &[Row]) -> bool {
     let names: HashSet<_> = rows.iter().map(|row| &row.cells[0]).collect();
     let is_name = |row: &Row| matches!(row.kinds[0], Cell::Text | Cell::Number(_, None));
-    let trailing_separator = rows
-        .iter()
-        .all(|row| row.cells.last().is_some_and(String::is_empty));
+    let blanks = |row: &Row| {
+        row.cells
+            .iter()
+            .rev()
+            .take_while(|cell| cell.is_empty())
+            .count()
+    };
+    let trailing_separator = rows.iter().all(|row| blanks(row) > blanks(header));
     names.len() == rows.len() && rows.iter().all(is_name) && !trailing_separator
 }

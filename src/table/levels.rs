@@ -1,6 +1,7 @@
 //! Reading columns as text.
 
 use super::cell::{self, Cell, MissingMarks};
+use super::grid::Grid;
 use super::rows::Body;
 use super::{Cells, Problem};
 use rayon::prelude::*;
@@ -65,24 +66,19 @@ pub fn read(body: &Body, columns: &[usize], missing: &MissingMarks) -> Result<Ve
     if columns.is_empty() {
         return Ok(Vec::new());
     }
-    let start = || vec![Coded::default(); columns.len()];
-    let mut whole = start();
-    body.fold(
-        start,
-        |piece, record| {
-            for (column, &at) in piece.iter_mut().zip(columns) {
-                let code = column.code(cell::trim(record.get(at).unwrap_or_default()));
-                column.codes.push(code);
-            }
-        },
-        |pieces| {
-            whole.par_iter_mut().enumerate().for_each(|(at, column)| {
-                pieces
-                    .iter()
-                    .for_each(|(piece, _)| column.extend(&piece[at]));
-            });
-        },
-    )?;
+    let fill = |piece: &mut Vec<Coded>, grid: &Grid| {
+        *piece = vec![Coded::default(); columns.len()];
+        for (column, &at) in piece.iter_mut().zip(columns) {
+            let code = |row| column.code(cell::trim(grid.cell(row, at).bytes()));
+            column.codes = (0..grid.lines.len()).map(code).collect();
+        }
+    };
+    let mut whole = vec![Coded::default(); columns.len()];
+    body.scan(fill, |pieces| {
+        whole.par_iter_mut().enumerate().for_each(|(at, column)| {
+            pieces.iter().for_each(|piece| column.extend(&piece[at]));
+        });
+    })?;
     Ok(whole
         .into_par_iter()
         .map(|column| column.sorted(missing))

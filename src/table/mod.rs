@@ -16,6 +16,7 @@
 
 mod cell;
 mod error;
+mod grid;
 mod header;
 mod levels;
 mod names;
@@ -23,6 +24,7 @@ mod numbers;
 mod reading;
 mod rows;
 mod separator;
+mod short;
 mod source;
 mod text;
 mod totals;

@@ -1,8 +1,9 @@
 //! Reading columns as numbers, and settling each column's decimal mark.
 
 use super::cell::{self, Cell, MissingMarks};
+use super::grid::Grid;
 use super::rows::Body;
-use super::{Decimal, Problem};
+use super::{Decimal, Problem, short};
 use rayon::prelude::*;
 
 /// How often something was seen in a column, and the first row that had it.
@@ -28,7 +29,7 @@ pub enum Doubt {
 }
 
 impl Tally {
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, cell: Cell, row: usize) {
         let seen = match cell {
             Cell::Missing => return,
@@ -117,7 +118,7 @@ impl Tally {
 }
 
 impl Seen {
-    #[inline]
+    #[inline(always)]
     fn extend(&mut self, later: Self, offset: usize) {
         if self.count == 0 {
             self.first = later.first + offset;
@@ -134,42 +135,37 @@ pub struct Parsed {
 }
 
 /// Reads the columns at these positions, each with its decimal mark if known. Also gives the
-/// line of each row.
+/// line of each row, and the last of the text.
 pub fn read(
     body: &Body,
     columns: &[(usize, Option<Decimal>)],
     missing: &MissingMarks,
-) -> Result<(Vec<Parsed>, Vec<u32>), Problem> {
-    // A piece keeps its rows whole, so that parsing writes to one place in memory.
-    let start = || (Vec::new(), vec![Tally::default(); columns.len()], 0);
-    let (mut whole, mut all_lines) = (vec![Parsed::default(); columns.len()], Vec::new());
-    body.fold(
-        start,
-        |(values, tallies, row), record| {
-            values.extend(columns.iter().zip(tallies).map(|(&(at, decimal), tally)| {
-                let cell = missing.read(cell::trim(record.get(at).unwrap_or_default()), decimal);
-                tally.add(cell, *row);
-                cell.value(decimal)
-            }));
-            *row += 1;
-        },
-        |pieces| {
-            const GROUP: usize = 8;
-            whole
-                .par_chunks_mut(GROUP)
-                .enumerate()
-                .for_each(|(group, parsed)| {
-                    for ((values, tallies, _), _) in &pieces {
-                        for (at, column) in (group * GROUP..).zip(parsed.iter_mut()) {
-                            column.tally.extend(&tallies[at], column.values.len());
-                            column
-                                .values
-                                .extend(values.chunks_exact(columns.len()).map(|row| row[at]));
-                        }
-                    }
-                });
-            all_lines.extend(pieces.iter().flat_map(|(_, lines)| lines));
-        },
-    )?;
-    Ok((whole, all_lines))
+) -> Result<(Vec<Parsed>, Vec<u32>, u32), Problem> {
+    let fill = |piece: &mut Vec<Parsed>, grid: &Grid| {
+        piece.resize_with(columns.len(), Parsed::default);
+        for (Parsed { values, tally }, &(at, decimal)) in piece.iter_mut().zip(columns) {
+            *tally = Tally::default();
+            values.resize(grid.lines.len(), 0.0);
+            for (row, value) in values.iter_mut().enumerate() {
+                let span = grid.cell(row, at);
+                let cell = match short::read(span) {
+                    Some(number) if missing.is_empty() => number,
+                    Some(number) => missing.apply(number, span.bytes(), decimal),
+                    None => missing.read(cell::trim(span.bytes()), decimal),
+                };
+                tally.add(cell, row);
+                *value = cell.value(decimal);
+            }
+        }
+    };
+    let mut whole = vec![Parsed::default(); columns.len()];
+    let (lines, last_line) = body.scan(fill, |pieces| {
+        whole.par_iter_mut().enumerate().for_each(|(at, column)| {
+            for piece in pieces {
+                column.tally.extend(&piece[at].tally, column.values.len());
+                column.values.extend_from_slice(&piece[at].values);
+            }
+        });
+    })?;
+    Ok((whole, lines, last_line))
 }

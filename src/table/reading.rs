@@ -123,7 +123,7 @@ impl Reading<'_> {
             }
         }
         if !again.is_empty() {
-            let (columns, _) = numbers::read(&self.body, &marks, &self.source.missing)?;
+            let (columns, ..) = numbers::read(&self.body, &marks, &self.source.missing)?;
             again
                 .into_iter()
                 .zip(columns)

@@ -1,14 +1,15 @@
 //! Splitting text into rows, on all threads.
 
 use super::cell::{self, Cell};
+use super::grid::Grid;
 use super::{Problem, names};
 use csv::ByteRecord;
 use rayon::prelude::*;
 
 /// Bytes in one thread's piece of work. It is fixed, so that no result depends on the threads.
-const PIECE: usize = 1 << 20;
+const PIECE: usize = 1 << 17;
 /// Pieces in flight at once, for each thread.
-const WAVE: usize = 8;
+const WAVE: usize = 16;
 
 /// Where a row starts.
 #[derive(Clone, Copy)]
@@ -147,65 +148,101 @@ enum Stop {
     Ragged(u32, usize, String),
 }
 
-impl Body<'_> {
-    /// Folds each piece of the text into a state of its own, then hands the states to `gather` in
-    /// order, each with the file's line for every row.
-    pub fn fold<S: Send>(
+impl<'a> Body<'a> {
+    /// Has `fill` work on each piece of the text, and hands the results to `gather` in order, a
+    /// few at a time. Results are reused, so `fill` must overwrite.
+    /// Returns the line of each row, and the line on which the text ends.
+    pub fn scan<S: Default + Send>(
         &self,
-        start: impl Fn() -> S + Sync,
-        row: impl Fn(&mut S, &ByteRecord) + Sync,
-        mut gather: impl FnMut(Vec<(S, Vec<u32>)>),
-    ) -> Result<(), Problem> {
-        let read = |piece: &[u8]| {
-            let (mut state, mut lines) = (start(), Vec::new());
-            let count = walk(piece, self.separator, |record, place, extent| {
-                self.check(record, place.line, extent)?;
-                row(&mut state, record);
-                lines.push(place.line);
-                Ok(())
-            })?;
-            Ok((state, lines, count))
+        fill: impl Fn(&mut S, &Grid) + Sync,
+        mut gather: impl FnMut(&[S]),
+    ) -> Result<(Vec<u32>, u32), Problem> {
+        let read = |piece: &'a [u8], grid: &mut Grid<'a>, state: &mut S| {
+            let count = self.split(piece, grid)?;
+            fill(state, grid);
+            Ok(count)
         };
+        let (mut grids, mut states, mut lines) = (Vec::new(), Vec::new(), Vec::new());
         let (mut rest, mut line) = (self.text, self.line);
         while !rest.is_empty() {
             let pieces = pieces(rest, WAVE * rayon::current_num_threads());
-            let results: Vec<_> = pieces.par_iter().map(|piece| read(piece)).collect();
-            let mut states = Vec::new();
+            grids.resize_with(pieces.len(), Grid::default);
+            states.resize_with(pieces.len(), S::default);
+            let work = (&pieces, &mut grids, &mut states)
+                .into_par_iter()
+                .with_max_len(1);
+            let results: Vec<_> = work
+                .map(|(piece, grid, state)| read(piece, grid, state))
+                .collect();
+            let mut done = 0;
             for (piece, mut result) in pieces.into_iter().zip(results) {
                 // A cut inside quotes spoils the later pieces, so this one grows past them.
                 let mut length = piece.len();
                 while matches!(result, Err(Stop::Unfinished(_))) && length < rest.len() {
                     length = cut(rest, 2 * length);
-                    result = read(&rest[..length]);
+                    result = read(&rest[..length], &mut grids[done], &mut states[done]);
                 }
-                let (state, mut lines, count) = result.map_err(|stop| self.explain(stop, line))?;
-                lines
-                    .iter_mut()
-                    .for_each(|within| *within = within.saturating_add(line));
-                states.push((state, lines));
-                (rest, line) = (&rest[length..], line.saturating_add(count));
+                let count = result.map_err(|stop| self.explain(stop, line))?;
+                lines.extend(
+                    grids[done]
+                        .lines
+                        .iter()
+                        .map(|within| within.saturating_add(line)),
+                );
+                (rest, line, done) = (&rest[length..], line.saturating_add(count), done + 1);
                 if length > piece.len() {
                     break;
                 }
             }
-            gather(states);
+            gather(&states[..done]);
         }
-        Ok(())
+        Ok((lines, line))
+    }
+
+    /// Cuts a piece into cells, and counts its lines.
+    fn split(&self, piece: &'a [u8], grid: &mut Grid<'a>) -> Result<u32, Stop> {
+        if grid.split(piece, self.separator, self.widths) {
+            return Ok(grid.lines.len() as u32);
+        }
+        grid.clear(self.widths.1);
+        walk(piece, self.separator, |record, place, extent| {
+            self.check(record, place.line, extent)?;
+            grid.push(record, place.line);
+            Ok(())
+        })
     }
 
     /// The row that starts on `line`, for a message.
     pub fn row_on(&self, line: u32) -> ByteRecord {
-        let skipped = (line - self.line) as usize;
-        let start = match skipped.checked_sub(1) {
-            Some(nth) => memchr::memchr_iter(b'\n', self.text)
-                .nth(nth)
-                .map_or(0, |end| end + 1),
-            None => 0,
-        };
-        let found = walk(&self.text[start..], self.separator, |record, _, _| {
-            Err(record.clone())
-        });
-        found.err().unwrap_or_default()
+        // Counting a block's lines is far quicker than finding each.
+        let (mut skipped, mut start) = ((line - self.line) as usize, 0);
+        for block in self.text.chunks(1 << 16) {
+            let count = memchr::memchr_iter(b'\n', block).count();
+            if count >= skipped {
+                start += memchr::memchr_iter(b'\n', block)
+                    .take(skipped)
+                    .last()
+                    .map_or(0, |end| end + 1);
+                break;
+            }
+            (skipped, start) = (skipped - count, start + block.len());
+        }
+        let mut record = ByteRecord::new();
+        let _ = parser(&self.text[start..], self.separator).read_byte_record(&mut record);
+        record
+    }
+
+    /// The row that starts on `line`, found from the end of the text, which is on line `last`.
+    pub fn row_near_end(&self, line: u32, last: u32) -> ByteRecord {
+        let start = memchr::memrchr_iter(b'\n', self.text)
+            .nth((last - line) as usize)
+            .map_or(0, |end| end + 1);
+        Self {
+            text: &self.text[start..],
+            line,
+            ..*self
+        }
+        .row_on(line)
     }
 
     #[inline]

@@ -2,7 +2,6 @@
 
 use super::cell::Cell;
 use super::rows::{self, Row};
-use std::borrow::Cow;
 
 /// Stands for runs of spaces and tabs.
 pub const SPACES: u8 = b' ';
@@ -85,16 +84,8 @@ pub fn detect(head: &[u8]) -> Option<u8> {
     best.map(|trial| trial.separator)
 }
 
-/// The text and the byte that the CSV parser is to split it on.
-pub fn prepare(text: &[u8], separator: u8) -> (Cow<'_, [u8]>, u8) {
-    match separator {
-        SPACES => (spaces_to_tabs(text).into(), b'\t'),
-        _ => (text.into(), separator),
-    }
-}
-
 /// Puts one tab for each run of spaces and tabs between cells. Quoted cells keep theirs.
-fn spaces_to_tabs(text: &[u8]) -> Vec<u8> {
+pub fn spaces_to_tabs(text: &[u8]) -> Vec<u8> {
     let mut out = Vec::with_capacity(text.len());
     let (mut quoted, mut gap, mut previous) = (false, false, b'\n');
     for &byte in text {

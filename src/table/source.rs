@@ -5,9 +5,9 @@ use super::reading::Reading;
 use super::rows::{self, Body};
 use super::{Cells, Column, Decimal, Error, MAX_CELLS, Numbers, Options, Problem, Table};
 use super::{header, names, numbers, separator, text, totals};
-use std::borrow::Cow;
+
 use std::collections::{HashMap, HashSet};
-use std::fs::File;
+
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -25,7 +25,7 @@ pub enum Kind {
 /// A table whose header has been read, so that columns can be chosen before any is parsed.
 pub struct Source {
     name: String,
-    text: Vec<u8>,
+    text: text::Text,
     separator: u8,
     pub(super) names: Vec<String>,
     /// Whether the header left each name blank.
@@ -44,29 +44,27 @@ impl Source {
             return Self::from_reader(io::stdin().lock(), "standard input", options);
         }
         let name = path.display().to_string();
-        let open = || {
-            let file = File::open(path)?;
-            let size = file.metadata()?.len();
-            Self::load(file, size, &name, options)
-        };
-        open().map_err(|problem| problem.within(&name))
+        let source = text::read_file(path).and_then(|bytes| Self::new(bytes, &name, options));
+        source.map_err(|problem| problem.within(&name))
     }
 
     /// Takes a table from `input`, which messages will call `name`.
     pub fn from_reader(input: impl Read, name: &str, options: &Options) -> Result<Self, Error> {
-        Self::load(input, 0, name, options).map_err(|problem| problem.within(name))
+        let source = text::read(input).and_then(|bytes| Self::new(bytes, name, options));
+        source.map_err(|problem| problem.within(name))
     }
 
-    fn load(input: impl Read, size: u64, name: &str, options: &Options) -> Result<Self, Problem> {
+    fn new(bytes: text::Text, name: &str, options: &Options) -> Result<Self, Problem> {
         let mut notes = Vec::new();
-        let mut text = text::load(input, size, &mut notes)?;
+        let mut text = text::normalise(bytes, &mut notes)?;
         rows::blank_comments(&mut text);
         let detected = options
             .separator
             .or_else(|| separator::detect(rows::head(&text)));
-        let (prepared, separator) = separator::prepare(&text, detected.unwrap_or(b','));
-        if let Cow::Owned(prepared) = prepared {
-            text = prepared;
+        let mut separator = detected.unwrap_or(b',');
+        if separator == separator::SPACES {
+            let tabbed = separator::spaces_to_tabs(&text);
+            (text, separator) = (Box::new(tabbed), b'\t');
         }
         let first = rows::first(rows::head(&text), separator);
         let header = header::find(&first, options.header_optional, separator)?;
@@ -237,14 +235,14 @@ impl Source {
             separator: self.separator,
             widths: (named, self.names.len()),
         };
-        // A cell takes a byte of text at least, so most tables need no count.
-        if body.text.len() > MAX_CELLS
+        // A named cell takes a byte of text at least, so most tables need no count.
+        if (body.text.len() / named.max(1)).saturating_mul(wanted.len()) > MAX_CELLS
             && memchr::memchr_iter(b'\n', body.text).count() * wanted.len() > MAX_CELLS
         {
             return Err(Problem::TooManyCells);
         }
         let unmarked: Vec<_> = wanted.iter().map(|&(at, _)| (at, self.decimal)).collect();
-        let (parsed, lines) = numbers::read(&body, &unmarked, &self.missing)?;
+        let (parsed, lines, last_line) = numbers::read(&body, &unmarked, &self.missing)?;
         let mut reading = Reading {
             source: self,
             wanted,
@@ -267,7 +265,7 @@ impl Source {
         let Reading {
             body, lines, notes, ..
         } = reading;
-        totals::check(&columns, &lines, &body)?;
+        totals::check(&columns, &lines, last_line, &body)?;
         Ok(Table {
             name: self.name.clone(),
             columns,

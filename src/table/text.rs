@@ -1,10 +1,18 @@
 //! From a file's bytes to UTF-8 whose lines end in a line feed.
 
 use super::{MAX_BYTES, Problem};
+use crate::pages;
 use encoding_rs::{Encoding, WINDOWS_1252};
 use flate2::read::MultiGzDecoder;
-use std::io::Read;
+use rayon::prelude::*;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::DerefMut;
+use std::path::Path;
 
+const GZIP: [u8; 2] = [0x1F, 0x8B];
+/// What one thread reads of a large file at a time.
+const SHARE: usize = 1 << 23;
 /// How much the encoding detector sees. It is far slower than the parser.
 const ENCODING_SAMPLE: usize = 1 << 16;
 
@@ -17,24 +25,55 @@ const OTHER_FORMATS: [(&[u8], &str); 5] = [
     (b"%PDF-", "a PDF document"),
 ];
 
-/// All of `input`, unzipped and decoded. `size` is its length if known, and otherwise zero.
-pub fn load(mut input: impl Read, size: u64, notes: &mut Vec<String>) -> Result<Vec<u8>, Problem> {
-    if size > MAX_BYTES {
+/// A table's text.
+pub type Text = Box<dyn DerefMut<Target = [u8]> + Send + Sync>;
+
+/// The bytes of the file at `path`, unzipped.
+pub fn read_file(path: &Path) -> Result<Text, Problem> {
+    let mut file = File::open(path)?;
+    let found = file.metadata()?;
+    if found.len() > MAX_BYTES {
         return Err(Problem::TooLarge);
     }
-    let mut magic = Vec::new();
-    input.by_ref().take(2).read_to_end(&mut magic)?;
-    let mut bytes = Vec::with_capacity(size as usize + 1);
-    if magic == [0x1F, 0x8B] {
-        let unzipped = MultiGzDecoder::new(magic.chain(input));
-        unzipped.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
-    } else {
-        bytes.extend(magic);
-        input.take(MAX_BYTES).read_to_end(&mut bytes)?;
+    if !found.is_file() || found.len() <= SHARE as u64 {
+        return read(file);
     }
+    let mut magic = [0; 2];
+    file.read_exact(&mut magic)?;
+    if magic == GZIP {
+        return read(magic.chain(file));
+    }
+    let mut bytes = pages::zeroed(found.len() as usize)?;
+    bytes
+        .par_chunks_mut(SHARE)
+        .enumerate()
+        .try_for_each(|(index, share)| {
+            let mut file = File::open(path)?;
+            file.seek(SeekFrom::Start((index * SHARE) as u64))?;
+            file.read_exact(share)
+        })?;
+    Ok(Box::new(bytes))
+}
+
+/// All of `input`, unzipped.
+pub fn read(mut input: impl Read) -> Result<Text, Problem> {
+    let (mut magic, mut bytes) = (Vec::new(), Vec::new());
+    input.by_ref().take(2).read_to_end(&mut magic)?;
+    let input = magic.chain(input);
+    match magic == GZIP {
+        true => MultiGzDecoder::new(input)
+            .take(MAX_BYTES + 1)
+            .read_to_end(&mut bytes)?,
+        false => input.take(MAX_BYTES + 1).read_to_end(&mut bytes)?,
+    };
     if bytes.len() as u64 > MAX_BYTES {
         return Err(Problem::TooLarge);
     }
+    Ok(Box::new(bytes))
+}
+
+/// Decodes `bytes`, and turns each lone carriage return into a line feed.
+pub fn normalise(bytes: Text, notes: &mut Vec<String>) -> Result<Text, Problem> {
     if let Some((_, format)) = OTHER_FORMATS
         .iter()
         .find(|(start, _)| bytes.starts_with(start))
@@ -42,13 +81,16 @@ pub fn load(mut input: impl Read, size: u64, notes: &mut Vec<String>) -> Result<
         return Err(Problem::NotText(format));
     }
 
-    let mut text = decode(bytes, notes);
+    // The usual table needs nothing done, which one pass on all threads can tell.
+    let is_plain = |share: &[u8]| share.is_ascii() && memchr::memchr(b'\r', share).is_none();
+    let plain = bytes.par_chunks(1 << 17).all(is_plain);
+    let mut text = if plain { bytes } else { decode(bytes, notes) };
     if text.iter().take(64).filter(|&&byte| byte == 0).count() > 2 {
         return Err(Problem::NotText(
             "binary, or UTF-16 with no byte-order mark",
         ));
     }
-    let mut from = 0;
+    let mut from = if plain { text.len() } else { 0 };
     while let Some(found) = memchr::memchr(b'\r', &text[from..]) {
         from += found + 1;
         if text.get(from) != Some(&b'\n') {
@@ -58,7 +100,7 @@ pub fn load(mut input: impl Read, size: u64, notes: &mut Vec<String>) -> Result<
     Ok(text)
 }
 
-fn decode(bytes: Vec<u8>, notes: &mut Vec<String>) -> Vec<u8> {
+fn decode(bytes: Text, notes: &mut Vec<String>) -> Text {
     let valid = Encoding::utf8_valid_up_to(&bytes);
     if valid == bytes.len() {
         return bytes;
@@ -71,5 +113,5 @@ fn decode(bytes: Vec<u8>, notes: &mut Vec<String>) -> Vec<u8> {
         let name = encoding.name();
         notes.push(format!("the text is not UTF-8 and was read as {name}"));
     }
-    text.into_owned().into_bytes()
+    Box::new(text.into_owned().into_bytes())
 }

@@ -37,19 +37,44 @@ impl Summary {
 }
 
 /// Fails if the first row, or one of the last, sums or averages the others.
-pub fn check(columns: &[Column], lines: &[u32], body: &Body) -> Result<(), Problem> {
+pub fn check(
+    columns: &[Column],
+    lines: &[u32],
+    last_line: u32,
+    body: &Body,
+) -> Result<(), Problem> {
     let rows = lines.len();
     if rows < 5 {
         return Ok(());
     }
     let foot = (rows - FOOT).max(4);
-    let numeric: Vec<_> = (columns.par_iter())
-        .filter_map(|column| match &column.cells {
-            Cells::Numbers(values) => Some((values, Summary::default().with(&values[1..foot]))),
+    let numeric = || {
+        columns.par_iter().filter_map(|column| match &column.cells {
+            Cells::Numbers(values) => Some(values),
             Cells::Text { .. } => None,
         })
-        .collect();
+    };
     for row in (foot..rows).chain([0]) {
+        let record = match row {
+            0 => body.row_on(lines[0]),
+            _ => body.row_near_end(lines[row], last_line),
+        };
+        let labelled = |words: &[&str]| {
+            record.iter().any(|cell| {
+                let label = cell::label(cell::trim(cell)).to_lowercase();
+                words.iter().any(|word| label.contains(word))
+            })
+        };
+        let towers = |values: &Vec<f64>| {
+            let height = values[row].abs();
+            height > 0.0 && !values[1..foot].iter().any(|value| value.abs() >= height)
+        };
+        if !labelled(&MEAN_WORDS) && !numeric().any(towers) {
+            continue;
+        }
+        let numeric: Vec<_> = numeric()
+            .map(|values| (values, Summary::default().with(&values[1..foot])))
+            .collect();
         let (mut telling, mut sums, mut filled, mut means) = (0, 0, 0, 0);
         for (values, middle) in numeric.iter().filter(|(values, _)| !values[row].is_nan()) {
             let others = match row {
@@ -67,12 +92,6 @@ pub fn check(columns: &[Column], lines: &[u32], body: &Body) -> Result<(), Probl
             filled += 1;
             means += usize::from(near(others.sum / others.count, 1e-2));
         }
-        let labelled = |words: &[&str]| {
-            body.row_on(lines[row]).iter().any(|cell| {
-                let label = cell::label(cell::trim(cell)).to_lowercase();
-                words.iter().any(|word| label.contains(word))
-            })
-        };
         let what = if (sums > 1 && 2 * sums > telling)
             || (sums > 0 && (sums == filled || labelled(&TOTAL_WORDS)))
         {
