@@ -179,19 +179,25 @@ impl MissingMarks {
     /// Reads a trimmed cell, in a column whose mark is `decimal`.
     #[inline]
     pub fn read(&self, cell: &[u8], decimal: Option<Decimal>) -> Cell {
-        self.apply(Cell::of(cell), cell, decimal)
+        match self.texts.iter().any(|mark| mark.as_bytes() == cell) {
+            true => Cell::Missing,
+            false => self.apply(Cell::of(cell), decimal),
+        }
     }
 
     pub fn is_empty(&self) -> bool {
         self.texts.is_empty()
     }
 
-    /// What was `found` in a trimmed cell, unless the cell is marked as missing.
+    /// What was `found`, unless it is a number that marks a missing cell, in either reading of it.
     #[inline]
-    pub fn apply(&self, found: Cell, cell: &[u8], decimal: Option<Decimal>) -> Cell {
-        let marked = self.numbers.contains(&found.value(decimal))
-            || self.texts.iter().any(|mark| mark.as_bytes() == cell);
-        if marked { Cell::Missing } else { found }
+    pub fn apply(&self, found: Cell, decimal: Option<Decimal>) -> Cell {
+        let marked = |&number: &f64| number == found.value(decimal) || number == found.value(None);
+        if self.numbers.iter().any(marked) {
+            Cell::Missing
+        } else {
+            found
+        }
     }
 }
 
@@ -240,7 +246,10 @@ mod tests {
         fn the_short_reader_agrees_with_the_general_one(text in "-?[0-9]{0,9}[.,.,.,:/eé-]?[0-9]{0,9}[.,]{0,1}[0-9]{0,3}") {
             let through = format!("é,-1.5,9999999,é{text}");
             let span = crate::table::grid::Span { through: through.as_bytes(), start: through.len() - text.len() };
-            match crate::table::short::read(span) {
+            let mut batch = crate::table::short::Batch::default();
+            batch.set(5, span);
+            batch.read(fearless_simd::Level::new());
+            match batch.get(5) {
                 Some(short) => assert_eq!(short, Cell::of(text.as_bytes())),
                 None => assert!(text.len() > 16 || text.contains('e') || text.parse::<f64>().is_err()),
             }

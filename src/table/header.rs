@@ -158,7 +158,11 @@ fn numbers_the_columns(row: &Row, below: &[Row]) -> bool {
             .iter()
             .all(|kind| kind.value(None).fract() != 0.0)
     };
-    counts && (names.len() > 3 || (names.len() > 1 && below.first().is_some_and(fractional)))
+    let indexed = names.len() < row.cells.len();
+    counts
+        && (indexed
+            || names.len() > 3
+            || (names.len() > 1 && below.first().is_some_and(fractional)))
 }
 
 /// Whether a row has several numbers in rising order, as names such as years or wavelengths are.

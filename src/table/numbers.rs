@@ -4,6 +4,7 @@ use super::cell::{self, Cell, MissingMarks};
 use super::grid::Grid;
 use super::rows::Body;
 use super::{Decimal, Problem, short};
+use fearless_simd::Level;
 use rayon::prelude::*;
 
 /// How often something was seen in a column, and the first row that had it.
@@ -30,7 +31,7 @@ pub enum Doubt {
 
 impl Tally {
     #[inline(always)]
-    fn add(&mut self, cell: Cell, row: usize) {
+    fn add(&mut self, cell: Cell, row: usize, count: usize) {
         let seen = match cell {
             Cell::Missing => return,
             Cell::Text => &mut self.text,
@@ -38,13 +39,7 @@ impl Tally {
             Cell::Number(_, Some(mark)) => &mut self.proven[mark as usize],
             Cell::Ambiguous(_, mark) => &mut self.ambiguous[mark as usize],
         };
-        seen.extend(
-            Seen {
-                count: 1,
-                first: row,
-            },
-            0,
-        );
+        seen.extend(Seen { count, first: row }, 0);
     }
 
     fn extend(&mut self, later: &Self, offset: usize) {
@@ -143,18 +138,39 @@ pub fn read(
 ) -> Result<(Vec<Parsed>, Vec<u32>, u32), Problem> {
     let fill = |piece: &mut Vec<Parsed>, grid: &Grid| {
         piece.resize_with(columns.len(), Parsed::default);
+        let (mut batch, level) = (short::Batch::default(), Level::new());
         for (Parsed { values, tally }, &(at, decimal)) in piece.iter_mut().zip(columns) {
             *tally = Tally::default();
             values.resize(grid.lines.len(), 0.0);
-            for (row, value) in values.iter_mut().enumerate() {
-                let span = grid.cell(row, at);
-                let cell = match short::read(span) {
-                    Some(number) if missing.is_empty() => number,
-                    Some(number) => missing.apply(number, span.bytes(), decimal),
-                    None => missing.read(cell::trim(span.bytes()), decimal),
-                };
-                tally.add(cell, row);
-                *value = cell.value(decimal);
+            for (start, values) in (0..)
+                .step_by(short::SIZE)
+                .zip(values.chunks_mut(short::SIZE))
+            {
+                let span = |slot| grid.cell(start + slot, at);
+                (0..values.len()).for_each(|slot| batch.set(slot, span(slot)));
+                batch.read(level);
+                if missing.is_empty()
+                    && decimal.is_none()
+                    && let Some((read, kinds)) = batch.all(values.len())
+                {
+                    values.copy_from_slice(read);
+                    for (slot, count) in kinds {
+                        tally.add(
+                            batch.get(slot).unwrap_or(Cell::Missing),
+                            start + slot,
+                            count,
+                        );
+                    }
+                    continue;
+                }
+                for (slot, value) in values.iter_mut().enumerate() {
+                    let cell = match batch.get(slot) {
+                        Some(number) => missing.apply(number, decimal),
+                        None => missing.read(cell::trim(span(slot).bytes()), decimal),
+                    };
+                    tally.add(cell, start + slot, 1);
+                    *value = cell.value(decimal);
+                }
             }
         }
     };
