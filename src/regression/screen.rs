@@ -230,7 +230,9 @@ pub fn missing_code(values: &[f64]) -> Option<Finding> {
         return None;
     };
     let count = values.iter().filter(|&&value| value == code).count();
-    (count > 1).then_some(Finding::MissingCode(code))
+    // The settings of an experiment are often two values, or symmetric about zero.
+    let (least, most) = range(code);
+    (count > 1 && least < most && low != -high).then_some(Finding::MissingCode(code))
 }
 
 /// Sorts findings into notes for the user, or the error that stops the fit.
