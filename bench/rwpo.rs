@@ -1,12 +1,10 @@
-//! Times the RWPO step in `f32`. `bench/rwpo.py` runs this beside the peers.
+//! Times the RWPO step in `f32`. `bench/rwpo_peers.py` runs this beside the peers.
 //!
 //! `WASSERFLOW_SHAPES` lists the shapes, as `N,d,regime` with spaces between.
 
+mod common;
+
 use criterion::{Criterion, SamplingMode, criterion_group, criterion_main};
-use rand::{RngExt, SeedableRng};
-use rand_distr::StandardNormal;
-use rand_xoshiro::Xoshiro256PlusPlus;
-use std::time::Duration;
 use wasserflow::Cpu;
 use wasserflow::core::rwpo::{Rwpo, Work};
 use wasserflow::core::{Kernel, Shape};
@@ -39,26 +37,19 @@ fn layer(Shape { rows, dim }: Shape, regime: &str) -> Rwpo<'static, f32> {
 fn step(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("rwpo");
     group.sampling_mode(SamplingMode::Flat);
-    for name in std::env::var("WASSERFLOW_SHAPES")
-        .as_deref()
-        .unwrap_or(SHAPES)
-        .split_whitespace()
-    {
+    for name in common::shapes(SHAPES) {
         let [rows, dim, regime] = name.split(',').collect::<Vec<_>>()[..] else {
             panic!("a shape is N,d,regime");
         };
         let [rows, dim] = [rows, dim].map(|size| size.parse().expect("N and d are whole numbers"));
         let shape = Shape { rows, dim };
         let layer = layer(shape, regime);
-        let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
-        let start: Vec<f32> = (0..rows * dim)
-            .map(|_| rng.sample(StandardNormal))
-            .collect();
+        let start = common::normals(0, rows * dim);
         let softmaxes = rows * layer.kernel.softmaxes(shape).dim;
         let [mut cloud, mut drifted, mut shift] = [(); 3].map(|()| start.clone());
         let (mut bias, mut own) = (vec![0.0; softmaxes], vec![0.0; softmaxes]);
         let mut cpu = Cpu::<f32>::default();
-        group.bench_function(name, |bencher| {
+        group.bench_function(&name, |bencher| {
             bencher.iter(|| {
                 cloud.copy_from_slice(&start);
                 let work = Work {
@@ -75,13 +66,5 @@ fn step(criterion: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default()
-        .sample_size(10)
-        .nresamples(2000)
-        .warm_up_time(Duration::from_millis(100))
-        .measurement_time(Duration::from_millis(500));
-    targets = step
-}
+criterion_group! { name = benches; config = common::quick(); targets = step }
 criterion_main!(benches);

@@ -5,6 +5,8 @@ mod cases;
 mod host;
 mod oracle;
 mod oracle_flow;
+#[cfg(feature = "cli")]
+mod program;
 mod rwpo;
 mod score;
 mod shrinkage;

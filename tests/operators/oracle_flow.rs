@@ -40,7 +40,11 @@ impl Net {
         let g1 = 1.0 / (2.0 + 2.0 * x.cosh());
         let g2 = -g1 * (x / 2.0).tanh();
         let derivatives = match self.sigma {
-            Sigma::Tanh => [x.tanh(), x.cosh().powi(-2), -2.0 * x.tanh() * x.cosh().powi(-2)],
+            Sigma::Tanh => [
+                x.tanh(),
+                x.cosh().powi(-2),
+                -2.0 * x.tanh() * x.cosh().powi(-2),
+            ],
             Sigma::Softplus => [if x > 40.0 { x } else { x.exp().ln_1p() }, g, g1],
             Sigma::Silu => [x * g, g + x * g1, 2.0 * g1 + x * g2],
         };
@@ -48,7 +52,12 @@ impl Net {
     }
 
     fn velocity(&self, t: f64, x: &[Jet]) -> Vec<Jet> {
-        let constants = |values: &[f64]| values.iter().map(|&x| [x, 0.0, 0.0, 0.0]).collect::<Vec<_>>();
+        let constants = |values: &[f64]| {
+            values
+                .iter()
+                .map(|&x| [x, 0.0, 0.0, 0.0])
+                .collect::<Vec<_>>()
+        };
         let mut a = x.to_vec();
         for (layer, (w, b)) in self.w.iter().zip(&self.b).enumerate() {
             let mut z = affine(w, &a, constants(b));
@@ -67,7 +76,8 @@ impl Net {
         for (n, x) in x.chunks(d).enumerate() {
             for (i, j) in (0..d * d).map(|pair| (pair / d, pair % d)) {
                 let seed = |c: usize| [x[c], f64::from(c == i), f64::from(c == j), 0.0];
-                let [value, by_i, by_j, by_both] = self.velocity(t, &(0..d).map(seed).collect::<Vec<_>>())[i];
+                let [value, by_i, by_j, by_both] =
+                    self.velocity(t, &(0..d).map(seed).collect::<Vec<_>>())[i];
                 f[n * d + i] = value;
                 div[n] += if i == j { by_i } else { 0.0 };
                 pull[n * d + j] += by_j * s[n * d + i] + by_both;

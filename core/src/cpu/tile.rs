@@ -165,7 +165,10 @@ impl<T: Lane, F: Term<T>> Contraction<'_, T, F> {
 
     /// Fills `DOWN` output rows from row `n`, and returns their number.
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "the loops index a register block")]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "the loops index a register block"
+    )]
     fn block<S: Simd, const DOWN: usize>(self, simd: S, n: usize, out: &mut [Row<T>]) -> usize {
         let (lanes, across) = (Vector::<T, S>::LEN, across::<T, S>(DOWN));
         let out = &mut out[n..][..DOWN];
@@ -206,7 +209,10 @@ impl<T: Lane, F: Term<T>> Contraction<'_, T, F> {
     }
 
     #[inline(always)]
-    #[expect(clippy::needless_range_loop, reason = "the loops index a register block")]
+    #[expect(
+        clippy::needless_range_loop,
+        reason = "the loops index a register block"
+    )]
     fn add<S: Simd, const DOWN: usize>(
         self,
         simd: S,
@@ -230,7 +236,11 @@ impl<T: Lane, F: Term<T>> Contraction<'_, T, F> {
 /// but four rows of three spill. AVX-512 has thirty-two.
 #[inline(always)]
 const fn across<T: Lane, S: Simd>(down: usize) -> usize {
-    if down <= 3 || size_of::<Vector<T, S>>() == 64 { 3 } else { 2 }
+    if down <= 3 || size_of::<Vector<T, S>>() == 64 {
+        3
+    } else {
+        2
+    }
 }
 
 /// Where each vector of a [`Row`] starts.

@@ -16,6 +16,8 @@ pub struct Scratch<T> {
     kernel: Square<T>,
     transposed: Square<T>,
     partial: Square<T>,
+    /// For [`one_way`], which most clouds never need.
+    wide: Option<[Square<f64>; 2]>,
 }
 
 impl<T: Tuned> Scratch<T> {
@@ -25,6 +27,7 @@ impl<T: Tuned> Scratch<T> {
             kernel: Square::new(),
             transposed: Square::new(),
             partial: Square::new(),
+            wide: None,
         }
     }
 }
@@ -39,12 +42,12 @@ pub fn symmetric<T: Tuned>(
     a_sums: Sums<'_, T>,
     b_sums: Option<Sums<'_, T>>,
 ) {
-    let (level, kernel) = (plan.level, &mut scratch.kernel.0);
+    let (level, kernel) = (plan.level, &mut scratch.kernel.0[..b.count]);
     let keys = Matrix::Columns(b.points.as_flattened(), TILE);
     if plan.compact {
         contract(level, Product, a.points, keys, Earlier::Replace, kernel);
         let scale = T::of(2.0 * plan.scale);
-        dispatch!(level, simd => exponentiate::<T, _, false>(simd, scale, T::zero(), scratch));
+        dispatch!(level, simd => exponentiate::<T, _, false>(simd, scale, T::zero(), kernel));
     } else {
         contract(level, SquaredGap, a.points, keys, Earlier::Replace, kernel);
         let far = T::of((plan.cutoff + range) / plan.scale);
@@ -52,10 +55,11 @@ pub fn symmetric<T: Tuned>(
             return;
         }
         let scale = T::of(-plan.scale);
-        dispatch!(level, simd => exponentiate::<T, _, true>(simd, scale, far, scratch));
+        dispatch!(level, simd => exponentiate::<T, _, true>(simd, scale, far, kernel));
     }
     gather(level, &scratch.kernel, a, b, &mut scratch.partial, a_sums);
     if let Some(b_sums) = b_sums {
+        dispatch!(level, simd => mirror(simd, b.count, scratch));
         gather(
             level,
             &scratch.transposed,
@@ -84,24 +88,29 @@ fn all_beyond<T: Tuned>(level: Level, scores: &[Row<T>], far: T) -> bool {
     })
 }
 
-/// Replaces each score by `2^(scale score)` and writes the transpose. With `CAP`, scores count as
-/// at most `far`, where weights are negligible but not yet subnormal.
+/// Replaces each score by `2^(scale score)`. With `CAP`, scores count as at most `far`, where
+/// weights are negligible but not yet subnormal.
 #[inline(always)]
 fn exponentiate<T: Tuned, S: Simd, const CAP: bool>(
     simd: S,
     scale: T,
     far: T,
-    scratch: &mut Scratch<T>,
+    scores: &mut [Row<T>],
 ) {
     let (scale, far) = (splat(simd, scale), splat(simd, far));
-    for row in &mut scratch.kernel.0 {
+    for row in scores {
         for at in vectors::<T, S>(simd) {
             let score = load(simd, &row[at..]);
             let score = if CAP { score.min(far) } else { score };
             store::<T, S>(exp2_scaled::<T, S>(score, scale), &mut row[at..]);
         }
     }
-    for down in vectors::<T, S>(simd) {
+}
+
+/// Transposes at least the first `rows` of the kernel. Any more go to lanes that hold no particle.
+#[inline(always)]
+fn mirror<T: Tuned, S: Simd>(simd: S, rows: usize, scratch: &mut Scratch<T>) {
+    for down in vectors::<T, S>(simd).take_while(|&down| down < rows) {
         for across in vectors::<T, S>(simd) {
             let from = &scratch.kernel.0.as_flattened()[down * TILE + across..];
             let to = &mut scratch.transposed.0.as_flattened_mut()[across * TILE + down..];
@@ -160,13 +169,16 @@ fn gather<T: Tuned>(
 #[inline(never)]
 pub fn one_way<T: Tuned>(
     plan: Plan,
+    scratch: &mut Scratch<T>,
     queries: &Tile<'_, T>,
     keys: &Tile<'_, T>,
     (Per(peaks, _), Per(sums, _)): Sums<'_, T>,
 ) {
     const RUN: usize = 12;
     let (level, dim) = (plan.level, plan.shape.dim);
-    let (mut scores, mut rows) = (Square::<f64>::new(), Square::<f64>::new());
+    let [scores, rows] = scratch
+        .wide
+        .get_or_insert_with(|| [Square::new(), Square::new()]);
     let scores = &mut scores.0[..keys.count];
     let (wide, partial) = rows.0.split_at_mut(2 * RUN);
     let widen = |first: usize, wide: &mut [Row<f64>]| {

@@ -159,9 +159,9 @@ fn sum<T: Tuned>(
         return pair::symmetric(plan, scratch, &tiles, range, a.sums, b);
     }
     if heeds[0] {
-        pair::one_way(plan, &tiles[0], &tiles[1], a.sums);
+        pair::one_way(plan, scratch, &tiles[0], &tiles[1], a.sums);
     }
     if let (Some(b), true) = (b, heeds[1]) {
-        pair::one_way(plan, &tiles[1], &tiles[0], b);
+        pair::one_way(plan, scratch, &tiles[1], &tiles[0], b);
     }
 }

@@ -1,0 +1,129 @@
+"""Times the RWPO step beside PyTorch, JAX and KeOps, in float32 on all cores.
+
+    python bench/rwpo_peers.py [--keops] [N,d,regime ...]
+
+A regime fixes the step size for a standard normal cloud: `dense` makes every pair matter, `medium`
+is 16 times narrower, and `local` leaves a particle a few hundred neighbours in two or three dimensions.
+"""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from timing import build, criterion_seconds, median_seconds
+
+LAMBDA, BETA = 0.5, 1.0
+SHAPES = """128,4,dense 1024,10,dense 4096,2,dense 4096,16,dense 4096,64,dense 4096,128,dense
+32768,2,local 32768,3,local"""
+
+Cloud = NDArray[Any]
+Step = Callable[[], Any]
+
+
+def reference(z: Cloud, h: float, rows: slice) -> Cloud:
+    """The chosen rows of the step, from the definition, in float64."""
+    z, lam, beta = z.astype(np.float64), LAMBDA, BETA
+    shrunk = np.sign(z) * np.maximum(np.abs(z) - lam * h, 0)
+    envelope = lam * np.abs(shrunk) + (shrunk - z) ** 2 / (2 * h)
+    logits = beta / 2 * (envelope[None] - (z[rows, None] - z[None]) ** 2 / (2 * h))
+    logits = logits.sum(-1, keepdims=True)
+    weights = np.exp(logits - logits.max(1, keepdims=True))
+    attended = (weights * z[None]).sum(1) / weights.sum(1)
+    return z[rows] + (shrunk[rows] - attended) / 2
+
+
+def torch_steps(cloud: Cloud, h: float, with_keops: bool) -> dict[str, Step]:
+    torch.set_flush_denormal(True)
+    z = torch.from_numpy(cloud)
+    n, d = z.shape
+    scale = BETA / (2 * h)
+
+    def shrunk_and_bias() -> tuple[torch.Tensor, torch.Tensor]:
+        shrunk = F.softshrink(z, LAMBDA * h)
+        envelope = LAMBDA * shrunk.abs() + (shrunk - z) ** 2 / (2 * h)
+        return shrunk, BETA / 2 * envelope.sum(1)
+
+    def finish(shrunk: torch.Tensor, attended: torch.Tensor) -> torch.Tensor:
+        return z + (shrunk - attended) / 2
+
+    def sdpa_mask() -> torch.Tensor:
+        shrunk, bias = shrunk_and_bias()
+        mask = (bias - scale / 2 * (z * z).sum(1))[None, None, None].expand(1, 1, n, n)
+        x = z[None, None]
+        return finish(shrunk, F.scaled_dot_product_attention(x, x, x, mask, scale=scale)[0, 0, :, :d])
+
+    def sdpa_column() -> torch.Tensor:
+        shrunk, bias = shrunk_and_bias()
+        pad = (0, -(d + 1) % 8)
+        q = F.pad(torch.cat([z, torch.ones_like(z[:, :1])], 1), pad)[None, None]
+        k = F.pad(torch.cat([z, (bias / scale - (z * z).sum(1) / 2)[:, None]], 1), pad)[None, None]
+        return finish(shrunk, F.scaled_dot_product_attention(q, k, k, scale=scale)[0, 0, :, :d])
+
+    def keops() -> torch.Tensor:
+        from pykeops.torch import LazyTensor
+
+        shrunk, bias = shrunk_and_bias()
+        zi, zj = LazyTensor(z[:, None]), LazyTensor(z[None])
+        logits = LazyTensor(bias[None, :, None]) - scale / 2 * zi.sqdist(zj)
+        return finish(shrunk, logits.sumsoftmaxweight(zj, dim=1))
+
+    steps: dict[str, Step] = {"torch-sdpa-mask": sdpa_mask, "torch-sdpa-column": sdpa_column}
+    if with_keops:
+        steps["keops"] = keops
+    return steps
+
+
+def jax_steps(cloud: Cloud, h: float) -> dict[str, Step]:
+    scale = BETA / (2 * h)
+
+    @jax.jit
+    def step(z: jax.Array) -> jax.Array:
+        n, d = z.shape
+        shrunk = jnp.sign(z) * jnp.maximum(jnp.abs(z) - LAMBDA * h, 0)
+        envelope = LAMBDA * jnp.abs(shrunk) + (shrunk - z) ** 2 / (2 * h)
+        bias = BETA / 2 * envelope.sum(1) - scale / 2 * (z * z).sum(1)
+        block = 256 if n % 256 == 0 else n
+        attended = jax.lax.map(lambda q: jax.nn.softmax(scale * q @ z.T + bias) @ z, z.reshape(-1, block, d))
+        return z + (shrunk - attended.reshape(n, d)) / 2
+
+    z = jnp.asarray(cloud)
+    return {"jax": lambda: step(z).block_until_ready()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("shapes", nargs="*", default=SHAPES.split())
+    parser.add_argument("--keops", action="store_true", help="time KeOps too, which is slow")
+    parser.add_argument("--executable", help="the criterion benchmark, if it is built already")
+    arguments = parser.parse_args()
+    executable = arguments.executable or build("rwpo")
+    for shape in arguments.shapes:
+        rows, columns, regime = shape.split(",")
+        n, d = int(rows), int(columns)
+        h = {"dense": d / 4, "medium": d / 64, "local": (20 / n) ** (2 / d) / 2}[regime]
+        cloud = np.random.default_rng(0).standard_normal((n, d), dtype=np.float32)
+        expected = reference(cloud, h, slice(8))
+        peers = {}
+        for name, step in (torch_steps(cloud, h, arguments.keops) | jax_steps(cloud, h)).items():
+            np.testing.assert_allclose(
+                step()[:8].tolist(), expected, atol=1e-2, equal_nan=False, err_msg=name
+            )
+            peers[name] = median_seconds(step)
+        ours = criterion_seconds(executable, shape)
+        cells = " | ".join(f"{name} {seconds * 1e3:.3g}" for name, seconds in peers.items())
+        print(
+            f"{shape:16} ms: wasserflow {ours * 1e3:.3g} | {cells} | {min(peers.values()) / ours:.2f}x",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()
