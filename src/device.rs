@@ -13,6 +13,39 @@ pub enum DeviceError {
     /// An operator refused its arguments.
     #[error(transparent)]
     Refused(#[from] wasserflow_core::Error),
+    /// The GPU could not be opened, or failed.
+    #[cfg(feature = "cuda")]
+    #[error(transparent)]
+    Cuda(crate::cuda::Error),
+    /// A GPU was asked for, and the crate was built without its backend.
+    #[cfg(not(feature = "cuda"))]
+    #[error("this build has no GPU backend; build with the feature `cuda`, or use the CPU")]
+    NoCuda,
+}
+
+/// Where a caller wants a job to run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Choice {
+    /// A GPU if there is one and the job is large enough, else the CPU
+    #[default]
+    Auto,
+    /// The CPU
+    Cpu,
+    /// An NVIDIA GPU, or an error
+    Cuda,
+}
+
+/// Where a job ran.
+#[derive(Debug)]
+pub enum Placement {
+    /// On the CPU.
+    Cpu {
+        /// Why not on a GPU, if [`Choice::Auto`] tried one.
+        instead_of_gpu: Option<DeviceError>,
+    },
+    /// On an NVIDIA GPU.
+    Cuda,
 }
 
 /// A [`Backend`] with memory of its own.

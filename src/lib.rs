@@ -1,5 +1,8 @@
 //! Moves clouds of particles so that they stand for a probability density.
 
+#[cfg(feature = "cuda")]
+#[path = "../cuda/mod.rs"]
+pub mod cuda;
 pub mod device;
 pub mod files;
 pub mod folder;

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::formula::Formula;
-use crate::number::{Element, Real};
+use crate::number::{Element, Format, Real};
 
 /// A row-major array of `rows` particles with `dim` coordinates each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +97,8 @@ pub struct Interaction<T> {
     pub kernel: Kernel,
     /// The factor that turns a squared distance into a logit. Positive and finite.
     pub sharpness: T,
+    /// The format that the moved cloud is stored in. A backend need not be more accurate.
+    pub storage: Format,
 }
 
 /// How a query and a key are compared.

@@ -16,7 +16,7 @@ use crate::backend::{
     Backend, Coefficient, Interaction, Kernel, Reals, Shape, require, require_penalty,
 };
 use crate::formula::{Convert, Drift, Formula, Value};
-use crate::number::{Element, Real};
+use crate::number::{Element, Format, Real};
 use Coefficient::Uniform;
 
 /// `z² - S(z)²`, factored so that nothing cancels. Coefficients: step, lambda, origin.
@@ -125,7 +125,7 @@ impl<T: Real, Buffer: ?Sized> Rwpo<'_, T, Buffer> {
         B: Backend<Real = T, Buffer<T> = Buffer>,
         E: Element,
     {
-        let interaction = self.interaction(shape)?;
+        let interaction = self.interaction(shape, E::FORMAT)?;
         require_penalty::<B>(self.lambda)?;
         let Work {
             drifted: z,
@@ -143,7 +143,7 @@ impl<T: Real, Buffer: ?Sized> Rwpo<'_, T, Buffer> {
     }
 
     /// The attention of this layer over a cloud of this shape, if h and β are allowed.
-    fn interaction(&self, shape: Shape) -> Result<Interaction<T>, Error> {
+    fn interaction(&self, shape: Shape, storage: Format) -> Result<Interaction<T>, Error> {
         let positive = |x: T| x > T::zero() && x.finite();
         let sharpness = self.beta / self.step * T::of(0.25);
         if !positive(self.beta) {
@@ -155,6 +155,7 @@ impl<T: Real, Buffer: ?Sized> Rwpo<'_, T, Buffer> {
                 shape,
                 kernel: self.kernel,
                 sharpness,
+                storage,
             })
         }
     }

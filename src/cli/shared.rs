@@ -1,10 +1,11 @@
 //! What every command shares: options, output streams and exit codes.
 
+use clap::Args;
 use clap::builder::RangedU64ValueParser;
-use clap::{Args, ValueEnum};
 use std::fmt::Display;
 use std::io::{self, Write};
 use std::process::ExitCode;
+pub use wasserflow::device::Choice as Device;
 
 /// Options that every command takes.
 #[derive(Args)]
@@ -23,14 +24,6 @@ pub struct Options {
     /// Where to compute
     #[arg(long, global = true, value_enum, default_value_t = Device::Auto)]
     pub device: Device,
-}
-
-/// The choices of `--device`.
-#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Device {
-    Auto,
-    Cpu,
-    Cuda,
 }
 
 impl Options {

@@ -1,9 +1,10 @@
 //! `wasserflow step`: the RWPO layer on an array.
 
-use crate::shared::{Device, Failure, Options, note, print};
+use crate::shared::{Failure, Options, note, print};
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum};
 use std::path::PathBuf;
+use wasserflow::device::Placement;
 use wasserflow::npy::{Array, Values};
 use wasserflow::rwpo::{self, Kernel, Layer};
 
@@ -47,11 +48,6 @@ enum KernelName {
 }
 
 pub fn run(arguments: Arguments, options: &Options) -> Result<(), Failure> {
-    if options.device == Device::Cuda {
-        return Err(Failure::input(
-            "this build has no CUDA backend; use --device cpu",
-        ));
-    }
     let name = arguments.cloud.display();
     let mut array = Array::read(&arguments.cloud)
         .map_err(|cause| Failure::input(format!("cannot use {name}: {cause}")))?;
@@ -66,10 +62,10 @@ pub fn run(arguments: Arguments, options: &Options) -> Result<(), Failure> {
         allow_duplicates: arguments.allow_duplicates,
     };
     let (rows, dim, steps) = (array.rows, array.columns.unwrap_or(1), arguments.steps);
-    let report = match &mut array.values {
-        Values::F16(particles) => rwpo::step(particles, dim, &layer, steps),
-        Values::F32(particles) => rwpo::step(particles, dim, &layer, steps),
-        Values::F64(particles) => rwpo::step(particles, dim, &layer, steps),
+    let (report, placement) = match &mut array.values {
+        Values::F16(particles) => rwpo::step_where(options.device, particles, dim, &layer, steps),
+        Values::F32(particles) => rwpo::step_where(options.device, particles, dim, &layer, steps),
+        Values::F64(particles) => rwpo::step_where(options.device, particles, dim, &layer, steps),
     }
     .map_err(|cause| {
         let message = format!("cannot step {name}: {cause}");
@@ -84,6 +80,15 @@ pub fn run(arguments: Arguments, options: &Options) -> Result<(), Failure> {
         array.write(out).map_err(failure)?;
     }
 
+    let device = match placement {
+        Placement::Cuda => "cuda",
+        Placement::Cpu { instead_of_gpu } => {
+            if let Some(cause) = instead_of_gpu {
+                note(format_args!("ran on the CPU, because {cause}"));
+            }
+            "cpu"
+        }
+    };
     if rows > 1 && report.self_attention > ISOLATED {
         note(
             "the particles attend almost only to themselves; a larger --step-size lets them interact",
@@ -100,6 +105,7 @@ pub fn run(arguments: Arguments, options: &Options) -> Result<(), Failure> {
             "particles": rows,
             "dimension": dim,
             "steps": steps,
+            "device": device,
             "seconds_per_step": report.seconds_per_step,
             "self_attention": report.self_attention,
         }));
@@ -107,6 +113,7 @@ pub fn run(arguments: Arguments, options: &Options) -> Result<(), Failure> {
     print(format_args!(
         "particles        {rows} x {dim}\n\
          steps            {steps}\n\
+         device           {device}\n\
          time a step      {:.3} ms\n\
          self-attention   {:.4}",
         report.seconds_per_step * 1e3,

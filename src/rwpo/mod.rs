@@ -5,8 +5,10 @@
 
 mod cloud;
 mod input;
+mod placement;
 
 pub use cloud::Cloud;
+pub use placement::step_where;
 pub use wasserflow_core::Kernel;
 
 use crate::Cpu;

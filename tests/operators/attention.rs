@@ -10,7 +10,7 @@ use wasserflow::core::{Element, f16};
 use wasserflow::device::Device;
 
 /// Standard normal queries, keys and values.
-fn inputs<T>(spec: &Attention<T>, seed: u64) -> [Vec<f64>; 3] {
+pub fn inputs<T>(spec: &Attention<T>, seed: u64) -> [Vec<f64>; 3] {
     let sizes = [
         spec.queries * spec.dim,
         spec.keys * spec.dim,
@@ -20,7 +20,7 @@ fn inputs<T>(spec: &Attention<T>, seed: u64) -> [Vec<f64>; 3] {
 }
 
 /// Attends on the device with storage `E`, checks the result against the oracle, and returns it.
-fn compare<D: Device, E: Element>(
+pub fn compare<D: Device, E: Element>(
     mut device: D,
     spec: Attention<D::Real>,
     qkv: [Vec<f64>; 3],

@@ -2,6 +2,8 @@
 
 mod attention;
 mod cases;
+#[cfg(feature = "cuda")]
+mod gpu;
 mod host;
 mod oracle;
 mod oracle_flow;
@@ -15,8 +17,11 @@ mod tolerance;
 /// Makes a module of tests that runs every body on the device that `$make` gives.
 macro_rules! on_device {
     ($name:ident, $make:expr) => {
+        on_device!($name, $make, cfg(test));
+    };
+    ($name:ident, $make:expr, $attribute:meta) => {
         mod $name {
-            on_device!(@bodies $make;
+            on_device!(@bodies $make, $attribute;
                 rwpo::matches_the_published_vectors,
                 rwpo::matches_the_oracle,
                 rwpo::matches_the_oracle_across_many_tiles,
@@ -37,8 +42,9 @@ macro_rules! on_device {
             );
         }
     };
-    (@bodies $make:expr; $($module:ident::$body:ident,)*) => {
+    (@bodies $make:expr, $attribute:meta; $($module:ident::$body:ident,)*) => {
         $(#[test]
+        #[$attribute]
         fn $body() {
             crate::$module::$body(|| $make);
         })*
@@ -51,4 +57,16 @@ on_device!(cpu_f64, wasserflow::Cpu::<f64>::default());
 on_device!(
     baseline_f32,
     wasserflow::Cpu::<f32>::with_level(Default::default(), fearless_simd::Level::baseline())
+);
+#[cfg(feature = "cuda")]
+on_device!(
+    cuda_plain,
+    crate::gpu::plain(),
+    ignore = "needs a GPU or the stand-in"
+);
+#[cfg(feature = "cuda")]
+on_device!(
+    cuda_eager,
+    crate::gpu::eager(),
+    ignore = "needs a GPU or the stand-in"
 );

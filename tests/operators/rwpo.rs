@@ -8,7 +8,7 @@ use wasserflow::core::{Element, f16};
 use wasserflow::device::Device;
 use wasserflow::rwpo::{Cloud, Kernel, Layer};
 
-fn exact(z: &[f64], layer: &Layer) -> (Vec<f64>, f64) {
+pub fn exact(z: &[f64], layer: &Layer) -> (Vec<f64>, f64) {
     oracle::rwpo(
         z,
         layer.step,

@@ -184,7 +184,7 @@ pub fn trace_and_steps_match_the_published_vectors<D: Device + Trace>(device: im
     }
 }
 
-fn compare<D: Device + Trace, E: Element>(device: D, net: &Net, rows: usize, spread: f64) {
+pub fn compare<D: Device + Trace, E: Element>(device: D, net: &Net, rows: usize, spread: f64) {
     let size = rows * net.c.len();
     let x = rounded::<E>(
         &normals(1, size)
@@ -197,7 +197,7 @@ fn compare<D: Device + Trace, E: Element>(device: D, net: &Net, rows: usize, spr
     assert_fields(actual, net.fields(0.5, &x, &s));
 }
 
-fn random_net(sigma: Sigma, dim: usize, widths: &[usize], skip: bool, mut seed: u64) -> Net {
+pub fn random_net(sigma: Sigma, dim: usize, widths: &[usize], skip: bool, mut seed: u64) -> Net {
     let mut matrix = |rows: usize, columns: usize| {
         seed = seed.wrapping_add(1);
         let scale = |x: &f64| x / (columns as f64).sqrt();

@@ -1,0 +1,52 @@
+# The GPU kernels without a GPU: compiled by nvcc, then run on a CPU stand-in for the driver.
+cuda_tools="$TOOLS/cuda"
+if ! cmp -s .ci/cuda-requirements.txt "$cuda_tools/requirements.txt"; then
+  python3 -m venv --clear "$cuda_tools/pip"
+  "$cuda_tools/pip/bin/pip" install --quiet --no-compile --no-deps --upgrade --disable-pip-version-check \
+    --target "$cuda_tools" -r .ci/cuda-requirements.txt
+  cp .ci/cuda-requirements.txt "$cuda_tools/requirements.txt"
+fi
+if ! command -v g++ >/dev/null || ! command -v make >/dev/null; then
+  apt-get update -qq && apt-get install -y -qq g++ make
+fi
+python_env cuda bench/gpu/requirements.txt
+
+source bench/gpu/programs.sh
+toolkit="$cuda_tools/nvidia/cu13"
+builds="$PWD/target/emulator"
+unset NVCC CUDA_PATH
+
+# A build without nvcc is the default one, so its program is kept for later.
+mkdir -p "$builds"
+cargo build --locked --release --bin wasserflow
+cp target/release/wasserflow "$builds/without-kernels"
+NVCC="$toolkit/bin/nvcc" build_programs
+PATH="$toolkit/bin:$PATH" python tests/emulator/disassembly.py "$generated"
+
+emulate() {
+  make --silent -j2 -f tests/emulator/Makefile OUT="$builds" GENERATED="$generated" CUDA="$toolkit" \
+    CUTLASS="$cuda_tools/cutlass_library/source/include" "$@"
+}
+python tests/emulator/planted.py spoil "$builds/spoiled"
+emulate "$builds/plain/libcuda.so.1" layouts
+emulate KERNELS="$builds/spoiled" "$builds"/{asan,tsan}/libcuda.so.1
+
+# on BUILD PROGRAM FILTER...: runs the ignored tests that match, of which there must be some.
+on() {
+  tests/emulator/run "$builds/$1" "$2" --ignored --quiet "${@:3}" | tee "$builds/report"
+  grep -q 'ok\. [1-9]' "$builds/report"
+}
+on none "$driver_tests" no_driver
+WASSERFLOW="$builds/without-kernels" on plain "$driver_tests" no_kernels
+on plain "$driver_tests" library:: stand_in --skip offsets_past_32_bits
+PROPTEST_CASES=8 on plain "$operator_tests" cuda_ gpu::
+small=(gpu::few_dimensions gpu::many_dimensions gpu::tensor_cores gpu::narrow gpu::skipping gpu::trace)
+PROPTEST_CASES=4 on asan "$operator_tests" "${small[@]}" cuda_eager::shrinkage_matches &
+asan=$!
+EMULATOR_CARD=turing EMULATOR_REVERSED=1 tests/emulator/run "$builds/tsan" "$operator_tests" --ignored --quiet "${small[@]}"
+wait "$asan"
+python tests/emulator/planted.py hunt "$builds" "$operator_tests"
+
+# The self-contained check for a real card, without the peers and compute-sanitizer.
+bundle_programs "$builds/gpu-check"
+tests/emulator/run "$builds/plain" python "$builds/gpu-check/check.py" --rehearse --peers none

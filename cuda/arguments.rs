@@ -1,0 +1,206 @@
+// What the host and the kernels agree on. `build.rs` prints this file as C++, so the two sides
+// cannot differ in layout. Every kernel takes one of these structs as its only parameter.
+
+constants! {
+    /// The block size of every kernel that does not name its own.
+    THREADS = 256;
+    /// Elements that one thread of an element-wise kernel handles.
+    PACKET = 8;
+    /// The most inputs of a formula.
+    MAX_INPUTS = 6;
+    /// The most coefficients of a formula.
+    MAX_COEFFICIENTS = 8;
+
+    /// Queries in a block, and keys in a tile, of the register kernel. Keys split at multiples.
+    TILE = 128;
+    /// Queries in a block, and keys in a tile, of the general kernel.
+    GENERAL_TILE = 64;
+    /// Value coordinates in a block of the general kernel.
+    GENERAL_SLAB = 128;
+    /// Queries a warp of the tensor-core kernel holds, times the planes of a number.
+    TENSOR_ROWS = 32;
+    /// Keys in a tensor-core tile. From as many coordinates, registers hold only half of that.
+    TENSOR_KEYS = 64;
+    /// Halves added to a row in shared memory, so that eight rows fall in different banks.
+    TENSOR_PAD = 8;
+
+    /// Particles that a warp takes through a network together.
+    TRACE_PARTICLES = 4;
+    /// Vectors that it keeps besides those of each layer.
+    TRACE_VECTORS = 4;
+    /// The most layers of a network, with its output.
+    MAX_LAYERS = 32;
+
+    /// Scores are `q · k`.
+    DOT = 0;
+    /// Scores are `-|q - k|²`.
+    DISTANCE = 1;
+    /// Scores are `-|q - k|²` within one cloud, and values are `k - q`.
+    SHIFT = 2;
+}
+
+structs! {
+    /// Batches of rows of floats. Coordinates are adjacent.
+    struct Rows {
+        /// Null if the array is absent.
+        data: Pointer<u8>,
+        /// Bytes in an element: 2, 4 or 8.
+        width: u32,
+        batch_stride: u64,
+        row_stride: u64,
+    }
+
+    /// A coefficient of a formula: `columns[column]`, or `uniform` if that is null.
+    struct Factor {
+        columns: Pointer<f32>,
+        uniform: f32,
+    }
+
+    /// An element-wise formula over `size` elements in rows of `dim`.
+    struct Map {
+        inputs: Array<Pointer<u8>, MAX_INPUTS>,
+        input_width: u32,
+        factors: Array<Factor, MAX_COEFFICIENTS>,
+        out: Pointer<u8>,
+        out_width: u32,
+        size: u64,
+        dim: u64,
+    }
+
+    /// A formula summed in `f64` over each of `sums` runs of `terms` elements, in rows of `dim`.
+    struct RowSum {
+        input: Pointer<f32>,
+        factors: Array<Factor, MAX_COEFFICIENTS>,
+        out: Pointer<f64>,
+        sums: u64,
+        terms: u64,
+        dim: u64,
+        /// Threads that share a sum: a power of two up to 32.
+        lanes: u32,
+    }
+
+    /// Maxima over one batch, as the bits of floats that are not negative. These order as
+    /// integers do, with NaN above everything.
+    struct Survey {
+        query_square: u32,
+        key_square: u32,
+        value: u32,
+        /// The distance of a bias from the batch's first, as a logit.
+        bias_span: u32,
+    }
+
+    /// The `f16` copies that tensor cores read, and the limits on using them.
+    struct Packed {
+        /// One a batch. Null where only the exact kernels run.
+        survey: Pointer<Survey>,
+        /// The point that queries and keys are measured from, one a batch. Null for the origin.
+        centre: Pointer<f32>,
+        /// The largest reach (see `plan.cuh`) for one `f16` a number.
+        half_reach: f32,
+        /// The largest reach for two.
+        split_reach: f32,
+        /// Each is `[batch][chunk][row][plane][chunk_dim]`, with room for `planes` planes.
+        q: Pointer<u16>,
+        k: Pointer<u16>,
+        v: Pointer<u16>,
+        /// The part of a logit that depends on the key alone: `[batch][row]`.
+        key_logit: Pointer<f32>,
+        planes: u32,
+        chunk_dim: u32,
+        /// Rows of `q`, padded to whole blocks.
+        queries: u32,
+        /// Rows of `k` and `v`, padded to whole tiles.
+        keys: u32,
+        /// Threads that share a row: a power of two up to 32.
+        lanes: u32,
+    }
+
+    /// A cloud in space-filling order, for skipping tiles that are far apart.
+    struct Sorted {
+        /// `[batch][row]`: a place on the curve above `index_bits` bits of row. Null if unsorted.
+        order: Pointer<u64>,
+        index_bits: u32,
+        /// `[batch][field][tile]`: low and high of each coordinate, then of the bias.
+        boxes: Pointer<f32>,
+        /// A tile is skipped if all its logits are this far below the queries' own.
+        cutoff: f32,
+    }
+
+    /// One softmax attention. Logits are in base 2: `scale * score + bias_scale * bias`.
+    struct Softmax {
+        q: Rows,
+        k: Rows,
+        v: Rows,
+        bias: Rows,
+        out: Rows,
+        /// Each particle's weight on itself, for `SHIFT`.
+        own: Rows,
+        batches: u32,
+        queries: u32,
+        keys: u32,
+        dim: u32,
+        value_dim: u32,
+        score: u32,
+        causal: u32,
+        scale: f32,
+        bias_scale: f64,
+        /// Keys are shared among this many blocks, `split_keys` to each.
+        splits: u32,
+        split_keys: u32,
+        /// `[batch][query][split]`: the logit that has weight 1, and the sum of weights.
+        references: Pointer<f32>,
+        totals: Pointer<f32>,
+        /// `[batch][query][split][value_dim]`: the weighted sums of values.
+        sums: Pointer<f32>,
+        packed: Packed,
+        sorted: Sorted,
+    }
+
+    /// Part of a bitonic sort of `softmax.sorted.order`.
+    struct SortPass {
+        softmax: Softmax,
+        /// The length of the runs that are being made.
+        run: u32,
+        /// The length of the groups within which this pass compares.
+        group: u32,
+    }
+
+    /// An affine map. All is zero if it is absent.
+    struct Layer {
+        inputs: u32,
+        outputs: u32,
+        /// `[output][input]`.
+        weights: Pointer<f32>,
+        bias: Pointer<f32>,
+        /// Room for the transpose, and for a copy, with rows padded to multiples of four.
+        forward: Pointer<f32>,
+        backward: Pointer<f32>,
+    }
+
+    /// A network's `f`, `div f` and `Jᵀs + ∇div f` at each of `rows` particles.
+    struct Fields {
+        position: Rows,
+        score: Rows,
+        velocity: Rows,
+        divergence: Rows,
+        pull: Rows,
+        rows: u32,
+        dim: u32,
+        /// The discriminant of the core's `Activation`.
+        activation: u32,
+        time: f32,
+        time_weights: Pointer<f32>,
+        hidden: u32,
+        /// The hidden layers, then the output.
+        layers: Array<Layer, MAX_LAYERS>,
+        skip: Layer,
+        /// Room for `e` with one hidden layer, or `M` with two.
+        coupling: Layer,
+        /// Units in each of a warp's vectors.
+        widest: u32,
+        /// Floats in all of them.
+        room: u64,
+        /// `[block][room]`. Null if the vectors are in shared memory.
+        overflow: Pointer<f32>,
+    }
+}

@@ -1,0 +1,20 @@
+//! The formulas that are compiled for the GPU. A new one needs only a line here.
+
+use crate::printer::Printer;
+use wasserflow_core::formula::{Convert, Drift};
+use wasserflow_core::rwpo::{Blend, KeyBias};
+use wasserflow_core::score::{Activation, RungeKutta};
+use wasserflow_core::shrinkage::Shrink;
+
+/// The activations of the trace kernel.
+pub const ACTIVATIONS: [Activation; 3] = [Activation::Tanh, Activation::Softplus, Activation::Silu];
+
+/// Prints a kernel for each use of a formula in `Backend::map` or `Backend::bias`.
+pub fn list(printer: &mut Printer) {
+    printer.map(Convert);
+    printer.map(Drift);
+    printer.map(Shrink);
+    printer.map(Blend);
+    printer.map(RungeKutta);
+    printer.bias(KeyBias);
+}

@@ -1,0 +1,86 @@
+//! The GPU backend: the core's operators on an NVIDIA card, in `f32` or `f16` storage.
+//!
+//! Every primitive only queues kernels, so particles stay on the card across steps. The driver is
+//! loaded when [`Cuda::new`] runs, and a machine without one gets an [`Error`].
+
+mod abi;
+mod attention;
+mod backend;
+mod buffer;
+mod device;
+mod error;
+mod launch;
+mod trace;
+mod tuning;
+
+pub use buffer::Buffer;
+pub use error::Error;
+pub use tuning::Tuning;
+
+use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
+use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::nvrtc::Ptx;
+use std::sync::Arc;
+
+/// Empty if the kernels were not compiled.
+const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
+
+/// The CUDA release that compiled the kernels, or why none did.
+const KERNELS: &str = env!("WASSERFLOW_KERNELS");
+
+/// The first GPU that `CUDA_VISIBLE_DEVICES` leaves.
+#[derive(Debug)]
+pub struct Cuda {
+    /// Choices that change the speed, and the result only by rounding.
+    pub tuning: Tuning,
+    /// The default stream, which every `Cuda` shares. All work is in one order, so a buffer is
+    /// never freed or read while a kernel uses it, whichever `Cuda` made it.
+    stream: Arc<CudaStream>,
+    kernels: launch::Kernels,
+    scratch: buffer::Scratch,
+    turing: bool,
+    multiprocessors: usize,
+    /// The most shared memory a block can ask for, in bytes.
+    shared_limit: usize,
+}
+
+impl Cuda {
+    /// Loads the driver and the kernels.
+    pub fn new() -> Result<Self, Error> {
+        // SAFETY: this only loads the system's driver. cudarc panics if it is used without one.
+        if !unsafe { sys::is_culib_present() } {
+            return Err(Error::NoDriver);
+        }
+        if FATBIN.is_empty() {
+            return Err(Error::NoKernels(KERNELS));
+        }
+        let context = CudaContext::new(0)?;
+        // SAFETY: there is one stream, so no event is needed to order work between streams.
+        unsafe { context.disable_event_tracking() };
+        let (major, minor) = context.compute_capability()?;
+        if (major, minor) < (7, 5) {
+            return Err(Error::OldCard { major, minor });
+        }
+        let module = context.load_module(Ptx::from_binary(FATBIN.to_vec()))?;
+        let count = |attribute| context.attribute(attribute).map(|n| n.max(1) as usize);
+        Ok(Self {
+            tuning: Tuning::default(),
+            stream: context.default_stream(),
+            kernels: launch::Kernels::new(module),
+            scratch: buffer::Scratch::default(),
+            turing: major == 7,
+            multiprocessors: count(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
+            shared_limit: count(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
+        })
+    }
+
+    /// The card's name.
+    pub fn name(&self) -> Result<String, Error> {
+        Ok(self.stream.context().name()?)
+    }
+
+    /// Waits for everything queued so far, and reports a kernel that failed.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        Ok(self.stream.synchronize()?)
+    }
+}
