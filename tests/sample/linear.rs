@@ -131,7 +131,7 @@ fn large_tables_agree_with_a_textbook_sampler() {
     let wide = table([70, 420], 0.5, &effects, 1.0, 5);
     let problems = [
         ("wide, sigma given", given(Some(2.0), None, wide.clone()), 3),
-        ("wide, lambda given", given(None, Some(8.0), wide), 3),
+        ("wide, lambda given", given(None, Some(12.0), wide), 4),
         ("tall", table([600, 250], 0.3, &effects, 1.0, 6), 2),
     ];
     problems.par_iter().for_each(|(name, problem, thinning)| {
@@ -140,7 +140,7 @@ fn large_tables_agree_with_a_textbook_sampler() {
 }
 
 #[test]
-#[ignore = "takes two minutes of processor time"]
+#[ignore = "takes a minute of processor time"]
 fn full_size_wide_table_agrees_with_a_textbook_sampler() {
     let problem = table([200, 2000], 0.5, &[3.0, 0.0, -2.0, 1.0, 4.0], 1.0, 5);
     let problem = given(None, Some(20.0), problem);

@@ -19,9 +19,11 @@ use block::Form;
 use model::Model;
 use rand::RngExt;
 use reduce::Reduced;
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use target::Gaussian;
 
-/// The most predictors. The draws take about 160 kB for each.
+/// The most predictors. The draws take about 200 kB for each.
 const MOST_PREDICTORS: usize = 10_000;
 /// The most that `min(rows, predictors)² × predictors`, the work of a block sweep, may be.
 const MOST_WORK: f64 = 1e10;
@@ -70,7 +72,10 @@ pub(super) fn fit(
         Method::Auto => automatic(&model, &form, sampler, monitor),
         Method::Flow | Method::Rwpo => {
             let mut target = Gaussian::new(&model, &form)?;
-            let mut posterior = sample::sample(&mut target, sampler, monitor)?;
+            let mut posterior = match sampler.method {
+                Method::Rwpo => sample::sample(&mut target, sampler, monitor)?,
+                _ => two_clouds(&mut target, sampler, monitor)?,
+            };
             posterior.distrust = posterior.distrust.or(beyond_particles(&model, &target));
             Ok(posterior)
         }
@@ -106,11 +111,7 @@ fn automatic(
     if model.data.predictors() <= FLOW_AFFORDABLE {
         let mut target = Gaussian::new(model, form)?;
         if beyond_particles(model, &target).is_none() {
-            let flow = sample::Settings {
-                method: Method::Flow,
-                ..*settings
-            };
-            match sample::sample(&mut target, &flow, monitor) {
+            match two_clouds(&mut target, settings, monitor) {
                 Ok(cloud) if cloud.trusted() => return Ok(cloud),
                 Ok(cloud) => refused = Some(cloud),
                 Err(cancelled @ sample::Error::Cancelled(_)) => return Err(cancelled.into()),
@@ -125,6 +126,45 @@ fn automatic(
         posterior.diagnostics.gate = cloud.diagnostics.gate;
     }
     Ok(posterior)
+}
+
+/// Runs the flow from two seeds side by side, and pools the particles.
+///
+/// The gate cannot see particle noise. In one cloud it is about 0.04 sd on a tail quantile, and a
+/// table has enough of those for one to miss 0.15 now and then.
+fn two_clouds(
+    target: &mut Gaussian<'_>,
+    settings: &sample::Settings,
+    monitor: &mut dyn Monitor,
+) -> Result<Posterior, sample::Error> {
+    let flow = |seed| sample::Settings {
+        method: Method::Flow,
+        seed,
+        ..*settings
+    };
+    let (mut twin, mut second, failed) = (target.clone(), None, AtomicBool::new(false));
+    let mut follow = |_| match failed.load(Relaxed) {
+        true => ControlFlow::Break(()),
+        false => ControlFlow::Continue(()),
+    };
+    let mut pooled = rayon::in_place_scope(|scope| {
+        scope.spawn(|_| {
+            second = Some(sample::sample(
+                &mut twin,
+                &flow(!settings.seed),
+                &mut follow,
+            ))
+        });
+        sample::sample(target, &flow(settings.seed), monitor)
+            .inspect_err(|_| failed.store(true, Relaxed))
+    })?;
+    let second = second.expect("the scope waits for its job")?;
+    pooled.draws.extend(second.draws);
+    pooled.evaluations += second.evaluations;
+    if pooled.trusted() && second.distrust.is_some() {
+        (pooled.distrust, pooled.diagnostics) = (second.distrust, second.diagnostics);
+    }
+    Ok(pooled)
 }
 
 /// What the gate cannot see: it judges the cloud's coordinates, not the quantities made of them.

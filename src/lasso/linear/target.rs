@@ -21,6 +21,7 @@ use rand::SeedableRng;
 /// Sweeps of the pilot chain that are discarded.
 const PILOT_WARM_UP: usize = 16;
 
+#[derive(Clone)]
 pub(super) struct Gaussian<'a> {
     model: &'a Model,
     /// The Laplace rate that the flow treats as the penalty; `f` carries the difference.
