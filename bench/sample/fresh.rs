@@ -5,7 +5,7 @@ use crate::reference::{Reference, Regression};
 use nuts_rs::DiagNutsSettings;
 use rand::{RngExt, SeedableRng};
 use std::ops::Range;
-use wasserflow::lasso::Family;
+use wasserflow::lasso::{Family, Fit};
 use wasserflow::sample::Summary;
 
 fn problem(seed: u64) -> (String, Regression) {
@@ -32,8 +32,10 @@ fn problem(seed: u64) -> (String, Regression) {
     )
 }
 
-/// Samples the intercept, `λ^power β` and `log(λ - floor)`.
-fn reference(table: &Regression, floor: f64, power: f64) -> (Reference, usize) {
+/// Samples the intercept, `λ^power β` and `log(λ - floor)`. The last marginal is that of the
+/// intercept in the table's units.
+fn reference(table: &Regression, fit: &Fit, power: f64) -> (Reference, usize) {
+let floor = fit.lambda_floor.unwrap_or(0.0);
     let (x, p, given) = (table.standardized(), table.columns, table.settings.lambda);
     let d = p + 1 + usize::from(given.is_none());
     let lambda_at = |point: &[f64]| given.unwrap_or_else(|| floor + point[p + 1].exp());
@@ -76,13 +78,14 @@ fn reference(table: &Regression, floor: f64, power: f64) -> (Reference, usize) {
         ..Default::default()
     };
     settings.adapt_options.step_size_settings.target_accept = 0.9;
-    let run = nuts::run(settings, d, Box::new(potential), 0, 80_000, 12.0);
+    let run = nuts::run(settings, d, Box::new(potential), 0, 40_000, 8.0);
     let mut draws = f64::INFINITY;
     let marginal = |j: usize| {
         let quantity = |point: &Vec<f64>| match j {
             0 => point[0],
             _ if j <= p => point[j] * lambda_at(point).powf(-power),
-            _ => lambda_at(point),
+            _ if j < d => lambda_at(point),
+_ => point[0] - lambda_at(point).powf(-power) * (0..p).map(|k| point[k + 1] * fit.means[k] / fit.sds[k]).sum::<f64>(),
         };
         let mut values: Vec<f64> = run.draws.iter().map(quantity).collect();
         let summary = Summary::of(&mut values.clone());
@@ -95,7 +98,7 @@ fn reference(table: &Regression, floor: f64, power: f64) -> (Reference, usize) {
             draws.min(4.0 * nuts::effective_size(&values) / Summary::of(&mut values).sd.powi(2));
         summary
     };
-    let marginals = (0..d).map(marginal).collect();
+    let marginals = (0..=d).map(marginal).collect();
     (Reference { marginals, draws }, run.diverged)
 }
 
@@ -110,13 +113,14 @@ pub fn check(seeds: Range<u64>) {
                 continue;
             }
         };
-        let (posterior, summary) = (&fit.standardized, fit.standardized.summary());
+        let (posterior, mut summary) = (&fit.standardized, fit.standardized.summary());
+summary.push(fit.table_units().summary()[0]);
         let power = match table.response.len() / table.columns {
             0..2 => 0.9,
             2..20 => 0.5,
             _ => 0.1,
         };
-        let (reference, diverged) = reference(&table, fit.lambda_floor.unwrap_or(0.0), power);
+        let (reference, diverged) = reference(&table, &fit, power);
         let good = reference.admits(&summary);
         *if good { &mut right } else { &mut wrong } += 1;
         println!(

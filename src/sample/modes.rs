@@ -47,7 +47,10 @@ pub(super) fn search(
             break;
         }
         for basin in &basins[known..] {
-            let mode = locate(potential, &basin.point, &around.root, generator)?;
+            let mode = match locate(potential, &basin.point, &around.root, generator) {
+                Err(Error::Improper | Error::NotFinite(_)) => return Ok((vec![first], false)),
+                mode => mode?,
+            };
             if !modes.iter().any(|other| same(other, &mode)) {
                 if modes.iter().all(|other| matters(&mode, other)) {
                     frontier.push(mode.gaussian.clone());

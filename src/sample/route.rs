@@ -2,7 +2,7 @@
 
 use super::exact::exact;
 use super::flow::{Flowed, flow};
-use super::gaussian::Gaussian;
+use super::stein::Standardized;
 use super::layer::rwpo;
 use super::locate::{Mode, gradient_is_sharp, locate};
 use super::modes::{MAX_MODES, search};
@@ -13,6 +13,12 @@ use super::{
 use crate::linalg::Matrix;
 use crate::monitor::Monitor;
 use rand::SeedableRng;
+
+/// Above this dimension the flow's `16 d` particles a layer cost more than the exact route.
+const FLOW_AFFORDABLE: usize = 512;
+/// The gate vouches for the coordinates, and so for quantities that are linear in them but for
+/// this share of their variance.
+const MAX_UNEXPLAINED: f64 = 0.06;
 
 /// A run paused after its first Gaussian fit, from which a model can choose its coordinates.
 pub(crate) struct Located {
@@ -92,24 +98,32 @@ impl Located {
         let (fit, budget) = (&modes[0].gaussian, settings.max_evaluations);
         let tracked = &modes[..modes.len().min(MAX_MODES)];
         let mut posterior = match settings.method {
-            Method::Flow => particles(potential, Route::Flow, flow, fit, obstacle, generator)?,
-            Method::Rwpo => particles(potential, Route::Rwpo, rwpo, fit, obstacle, generator)?,
-            Method::Auto if obstacle.is_none() => {
-                let Flowed { points, gate, .. } = flow(potential, fit, generator)?;
-                let mut posterior = if gate.is_some_and(|gate| gate.passes()) {
-                    from_cloud(potential, &points, Route::Flow)?
-                } else {
-                    exact(potential, tracked, Some(points), budget, generator)?
-                };
-                posterior.diagnostics.gate = gate;
-                posterior
+            Method::Flow => {
+                let flowed = flow(potential, fit, generator)?;
+                judge(potential, &flowed, Route::Flow, obstacle)?
+            }
+            Method::Rwpo => {
+                let flowed = rwpo(potential, fit, generator)?;
+                judge(potential, &flowed, Route::Rwpo, obstacle)?
+            }
+            Method::Auto if obstacle.is_none() && fit.mean.len() <= FLOW_AFFORDABLE => {
+                let flowed = flow(potential, fit, generator)?;
+                let passed = flowed.gate.is_some_and(|gate| gate.passes());
+                match passed.then(|| judge(potential, &flowed, Route::Flow, None)).transpose()? {
+                    Some(cloud) if cloud.trusted() => cloud,
+                    _ => {
+                        let mut posterior = exact(potential, tracked, Some(flowed.points), budget, generator)?;
+                        posterior.diagnostics.gate = flowed.gate;
+                        posterior
+                    }
+                }
             }
             Method::Auto | Method::Exact => exact(potential, tracked, None, budget, generator)?,
         };
         posterior.diagnostics.modes = (!unimodal).then_some(modes.len());
         if !complete {
             posterior.distrust = Some(Distrust::new(
-                "the density has too many separate modes to be sure of finding them all",
+                "the search for modes did not end: there are too many, or one that no Gaussian fits",
                 "remove its symmetries, for instance by ordering exchangeable parameters, or use a stronger prior",
             ));
         }
@@ -117,29 +131,22 @@ impl Located {
     }
 }
 
-type Mover = fn(&mut Potential<'_>, &Gaussian, &mut Generator) -> Result<Flowed, Error>;
-
-/// The particles of one method, whatever the gate says of them.
-fn particles(
-    potential: &mut Potential<'_>,
-    route: Route,
-    mover: Mover,
-    fit: &Gaussian,
-    obstacle: Option<String>,
-    generator: &mut Generator,
-) -> Result<Posterior, Error> {
-    let Flowed {
-        points,
-        gate,
-        step_size,
-    } = mover(potential, fit, generator)?;
-    let mut posterior = from_cloud(potential, &points, route)?;
-    posterior.diagnostics.step_size = step_size;
-    posterior.diagnostics.gate = gate;
-    posterior.distrust = obstacle
-        .or_else(|| refusal(gate))
-        .map(|reason| Distrust::new(reason, "use the automatic or the exact method"));
-    Ok(posterior)
+/// The particles as a posterior, trusted only if nothing speaks against them.
+fn judge(potential: &mut Potential<'_>, flowed: &Flowed, route: Route, obstacle: Option<String>) -> Result<Posterior, Error> {
+    let draws = potential.report(&flowed.points)?;
+    let reason = obstacle.or_else(|| refusal(flowed.gate)).or_else(|| {
+        let bent = draws != flowed.points && Standardized::new(&flowed.points).is_none_or(|cloud| cloud.unexplained(&draws) > MAX_UNEXPLAINED);
+        bent.then(|| "a reported quantity is too far from linear for so few particles to give its tails".into())
+    });
+    Ok(Posterior {
+        draws: draws.values,
+        chains: 1,
+        parameters: draws.width,
+        route,
+        distrust: reason.map(|reason| Distrust::new(reason, "use the automatic or the exact method")),
+        evaluations: potential.evaluations,
+        diagnostics: Diagnostics { gate: flowed.gate, step_size: flowed.step_size, ..Diagnostics::default() },
+    })
 }
 
 fn refusal(gate: Option<Gate>) -> Option<String> {
@@ -172,19 +179,3 @@ fn refusal(gate: Option<Gate>) -> Option<String> {
     }
 }
 
-fn from_cloud(
-    potential: &mut Potential<'_>,
-    points: &Matrix,
-    route: Route,
-) -> Result<Posterior, Error> {
-    let draws = potential.report(points)?;
-    Ok(Posterior {
-        draws: draws.values,
-        chains: 1,
-        parameters: draws.width,
-        route,
-        distrust: None,
-        evaluations: potential.evaluations,
-        diagnostics: Diagnostics::default(),
-    })
-}

@@ -64,6 +64,21 @@ impl Standardized {
         kinks(&self.sds)
     }
 
+    /// The largest share of a quantity's variance that is not linear in the coordinates.
+    /// `quantities` has one particle a row.
+    pub fn unexplained(&self, quantities: &Matrix) -> f64 {
+        let mut centred = quantities.clone();
+        centred.shift_rows(-1.0, quantities.row(0));
+        centred.shift_rows(-1.0, &centred.mean_row());
+        let moments = Matrix::product(centred.t(), self.t.t());
+        let slopes = Matrix::product(moments.view(), self.inverse.t());
+        let share = |(slope, values): (&[f64], &[f64])| match dot(values, values) {
+            0.0 => 0.0,
+            total => 1.0 - dot(slope, slope) / (total * values.len() as f64),
+        };
+        largest(slopes.rows().zip(centred.transposed().rows()).map(share))
+    }
+
     /// The smoothed sign of coordinate `j`, from its standardised value.
     fn sign(&self, j: usize) -> impl Fn(f64) -> f64 + use<> {
         let zero = -self.means[j] / self.sds[j];
