@@ -250,7 +250,7 @@ fn halves((out, a, b): Piece<'_>) -> [Piece<'_>; 2] {
 /// A symmetric matrix as eigenvalues, ascending, and eigenvectors, one a row.
 pub(crate) struct Spectrum {
     pub values: Vec<f64>,
-    vectors: Matrix,
+    pub vectors: Matrix,
 }
 
 impl Spectrum {

@@ -35,7 +35,7 @@ fn problem(seed: u64) -> (String, Regression) {
 /// Samples the intercept, `λ^power β` and `log(λ - floor)`. The last marginal is that of the
 /// intercept in the table's units.
 fn reference(table: &Regression, fit: &Fit, power: f64) -> (Reference, usize) {
-let floor = fit.lambda_floor.unwrap_or(0.0);
+    let floor = fit.lambda_floor.unwrap_or(0.0);
     let (x, p, given) = (table.standardized(), table.columns, table.settings.lambda);
     let d = p + 1 + usize::from(given.is_none());
     let lambda_at = |point: &[f64]| given.unwrap_or_else(|| floor + point[p + 1].exp());
@@ -78,14 +78,20 @@ let floor = fit.lambda_floor.unwrap_or(0.0);
         ..Default::default()
     };
     settings.adapt_options.step_size_settings.target_accept = 0.9;
-    let run = nuts::run(settings, d, Box::new(potential), 0, 40_000, 8.0);
+    let run = nuts::run(settings, d, Box::new(potential), 0, 30_000, 20.0);
     let mut draws = f64::INFINITY;
     let marginal = |j: usize| {
         let quantity = |point: &Vec<f64>| match j {
             0 => point[0],
             _ if j <= p => point[j] * lambda_at(point).powf(-power),
             _ if j < d => lambda_at(point),
-_ => point[0] - lambda_at(point).powf(-power) * (0..p).map(|k| point[k + 1] * fit.means[k] / fit.sds[k]).sum::<f64>(),
+            _ => {
+                point[0]
+                    - lambda_at(point).powf(-power)
+                        * (0..p)
+                            .map(|k| point[k + 1] * fit.means[k] / fit.sds[k])
+                            .sum::<f64>()
+            }
         };
         let mut values: Vec<f64> = run.draws.iter().map(quantity).collect();
         let summary = Summary::of(&mut values.clone());
@@ -114,7 +120,7 @@ pub fn check(seeds: Range<u64>) {
             }
         };
         let (posterior, mut summary) = (&fit.standardized, fit.standardized.summary());
-summary.push(fit.table_units().summary()[0]);
+        summary.push(fit.table_units().summary()[0]);
         let power = match table.response.len() / table.columns {
             0..2 => 0.9,
             2..20 => 0.5,

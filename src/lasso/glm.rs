@@ -1,20 +1,20 @@
 //! The logistic and Poisson families.
-//!
-//! An inferred penalty is `λ = floor + exp ν`, and the sampler sees `u = λ^w β`. Where the data
-//! fix the coefficients, `w = 0` is nearly Gaussian. Where the prior does, `w = 0` is a funnel
-//! and `w = 1` removes it. A first Gaussian fit sets `w` to the prior's share of the precision.
 
 use super::likelihood::Likelihood;
-use super::{Design, Error, Family, LAMBDA_PRIOR_RATE, Settings};
+use super::{Design, Error, Family, LAMBDA_PRIOR_RATE, Settings, transport};
 use crate::linalg::dot;
 use crate::monitor::Monitor;
-use crate::sample::{self, Located, PenaltyFactor, Posterior, Target, TargetError};
+use crate::sample::{self, Located, Method, PenaltyFactor, Posterior, Target, TargetError};
 use wasserflow_core::Element;
 
 /// The least inferred `λ` for classes that a hyperplane separates. Their likelihood never falls
 /// as the coefficients grow, so with no floor the posterior of `log λ` is flat down to `-∞`.
 /// This one allows a prior sd of 2.8 in log odds per predictor sd.
 pub const SEPARABLE_FLOOR: f64 = 0.5;
+
+/// The flow may carry an inferred `λ` where the prior has less than this share of the precision
+/// of the coefficients. Beyond it they form a funnel with `λ`.
+const FLOW_PRIOR_SHARE: f64 = 0.1;
 
 /// Ends a run whose prior is too weak for separable classes.
 #[derive(Debug, thiserror::Error)]
@@ -34,8 +34,9 @@ pub struct Glm {
     width: usize,
     penalties: Vec<f64>,
     start: Vec<f64>,
-    /// Its power is `1 - w`.
     factor: Option<PenaltyFactor>,
+    /// Whether the posterior exists only if no hyperplane separates the classes.
+    needs_overlap: bool,
 }
 
 impl Glm {
@@ -64,7 +65,6 @@ impl Glm {
         let factor = settings.lambda.is_none().then_some(PenaltyFactor {
             coordinate: width,
             floor: 0.0,
-            power: 1.0,
         });
         let mut penalties = vec![0.0; width + usize::from(factor.is_some())];
         let mut start = penalties.clone();
@@ -84,15 +84,16 @@ impl Glm {
             penalties,
             start,
             factor,
+            needs_overlap: false,
         }
     }
 
-    /// `λ`, and `β/u = λ^-w`.
-    fn scales(&self, point: &[f64]) -> (f64, f64) {
-        self.factor.map_or((self.penalties[1], 1.0), |factor| {
-            let lambda = factor.floor + point[self.width].exp();
-            (lambda, lambda.powf(factor.power - 1.0))
-        })
+    /// Makes this the posterior at a given `λ`.
+    pub(super) fn fix(&mut self, lambda: f64) {
+        self.factor = None;
+        self.start.truncate(self.width);
+        self.penalties.truncate(self.width);
+        self.penalties[1..].fill(lambda);
     }
 
     /// Evaluates `f` through a table of either precision.
@@ -103,14 +104,9 @@ impl Glm {
         likelihood: impl Fn(&[T]) -> (Vec<f64>, Vec<T>),
     ) -> Vec<f64> {
         let (d, width) = (self.penalties.len(), self.width);
-        let scales: Vec<(f64, f64)> = points
-            .chunks_exact(d)
-            .map(|point| self.scales(point))
-            .collect();
-        let mut coefficients = Vec::with_capacity(scales.len() * width);
-        for (point, (_, scale)) in points.chunks_exact(d).zip(&scales) {
-            coefficients.push(T::of(point[0]));
-            coefficients.extend(point[1..width].iter().map(|u| T::of(scale * u)));
+        let mut coefficients = Vec::with_capacity(points.len());
+        for point in points.chunks_exact(d) {
+            coefficients.extend(point[..width].iter().map(|&x| T::of(x)));
         }
         let (mut values, slopes) = likelihood(&coefficients);
         for (i, (gradient, slopes)) in gradients
@@ -118,57 +114,60 @@ impl Glm {
             .zip(slopes.chunks_exact(width))
             .enumerate()
         {
-            let (point, (lambda, scale)) = (&points[i * d..][..d], scales[i]);
             gradient
                 .iter_mut()
                 .zip(slopes)
-                .for_each(|(to, slope)| *to = scale * slope.to::<f64>());
-            gradient[0] = slopes[0].to();
-            if let Some(PenaltyFactor { floor, power, .. }) = self.factor {
-                // The prior of λ, the Jacobian of ν, and the Laplace densities' constants.
-                let constants = (width - 1) as f64 * power;
-                values[i] += LAMBDA_PRIOR_RATE * lambda - point[width] - constants * lambda.ln();
-                let rescaling = (1.0 - power) * dot(&gradient[1..width], &point[1..width]);
-                gradient[width] =
-                    (lambda - floor) * (LAMBDA_PRIOR_RATE - (constants + rescaling) / lambda) - 1.0;
+                .for_each(|(to, slope)| *to = slope.to());
+            if let Some(factor) = self.factor {
+                // The prior of λ, the Jacobian of its coordinate, and the Laplace densities' constants.
+                let (point, count) = (&points[i * d..][..d], (width - 1) as f64);
+                let (lambda, slope) = factor.at(point);
+                values[i] += LAMBDA_PRIOR_RATE * lambda - point[width] - count * lambda.ln();
+                gradient[width] = slope * (LAMBDA_PRIOR_RATE * lambda - count) - 1.0;
             }
         }
         values
     }
 
-    /// Whether the posterior exists only if no hyperplane separates the classes.
-    fn needs_overlap(&self) -> bool {
-        self.family == Family::Logistic
-            && self.factor.map_or(self.penalties[1], |factor| factor.floor) == 0.0
-    }
-
+    /// Samples with an inferred `λ` no less than `floor`.
     fn sample(
-        &mut self,
+        mut self,
+        floor: f64,
         settings: &sample::Settings,
         monitor: &mut dyn Monitor,
     ) -> Result<Posterior, sample::Error> {
-        let mut located = Located::new(self, settings, monitor)?;
-        if let Some(factor) = self.factor {
-            let (lambda, _) = self.scales(located.means());
-            let shares = located.sds()[1..self.width]
-                .iter()
-                .map(|sd| (0.5 * (lambda * sd).powi(2)).min(1.0));
-            let share = shares.sum::<f64>() / (self.width - 1) as f64;
-            if share > 0.05 {
-                self.factor = Some(PenaltyFactor {
-                    power: 1.0 - share,
-                    ..factor
-                });
-                self.start = located.means().to_vec();
-                self.start[1..self.width]
-                    .iter_mut()
-                    .for_each(|beta| *beta *= lambda.powf(share));
-                let spent = located.evaluations;
-                located = Located::new(self, settings, monitor)?;
-                located.evaluations += spent;
+        self.factor = self.factor.map(|factor| PenaltyFactor { floor, ..factor });
+        let least = if self.factor.is_some() {
+            floor
+        } else {
+            self.penalties[1]
+        };
+        self.needs_overlap = self.family == Family::Logistic && least == 0.0;
+        let (Some(factor), Method::Auto | Method::Exact) = (self.factor, settings.method) else {
+            return sample::sample(&mut self, settings, monitor);
+        };
+        let flow = sample::Settings {
+            method: Method::Flow,
+            ..*settings
+        };
+        let pilot = Located::new(&mut self, &flow, monitor)?;
+        let (lambda, _) = factor.at(pilot.means());
+        let sds = &pilot.sds()[1..self.width];
+        let share = 0.5 * lambda * lambda * dot(sds, sds) / sds.len() as f64;
+        let (mut spent, mut gate) = (pilot.evaluations, None);
+        self.start = pilot.means().to_vec();
+        if settings.method == Method::Auto && share < FLOW_PRIOR_SHARE && pilot.flow_is_affordable()
+        {
+            let cloud = pilot.sample(&mut self, monitor)?;
+            if cloud.trusted() {
+                return Ok(cloud);
             }
+            (spent, gate) = (cloud.evaluations, cloud.diagnostics.gate);
         }
-        located.sample(self, monitor)
+        let mut posterior = transport::sample(&mut self, lambda, floor, settings, monitor)?;
+        posterior.evaluations += spent;
+        posterior.diagnostics.gate = gate;
+        Ok(posterior)
     }
 }
 
@@ -190,7 +189,7 @@ impl Target for Glm {
             let proof =
                 |(loss, point): (&f64, &[f64])| *loss < 0.69 && dot(point, point).is_finite();
             separated.set(
-                self.needs_overlap()
+                self.needs_overlap
                     && losses
                         .iter()
                         .zip(coefficients.chunks(self.width))
@@ -235,10 +234,10 @@ impl Target for Glm {
 
     fn report(&mut self, points: &[f64], quantities: &mut [f64]) -> Result<(), TargetError> {
         quantities.copy_from_slice(points);
-        for row in quantities.chunks_exact_mut(self.penalties.len()) {
-            let (lambda, scale) = self.scales(row);
-            row[1..self.width].iter_mut().for_each(|u| *u *= scale);
-            row[self.width..].fill(lambda);
+        if let Some(factor) = self.factor {
+            for row in quantities.chunks_exact_mut(self.width + 1) {
+                row[self.width] = factor.at(row).0;
+            }
         }
         Ok(())
     }
@@ -256,12 +255,8 @@ pub(super) fn fit(
         return Err(Error::Improper("lambda is 0 and there are more coefficients than rows; give a positive lambda or leave it out".into()));
     }
     let mut run = |floor: Option<f64>| {
-        let mut glm = Glm::checked(design, response, settings);
-        glm.factor = glm.factor.map(|factor| PenaltyFactor {
-            floor: floor.unwrap_or(0.0),
-            ..factor
-        });
-        let mut posterior = glm.sample(&settings.sampler, monitor)?;
+        let glm = Glm::checked(design, response, settings);
+        let mut posterior = glm.sample(floor.unwrap_or(0.0), &settings.sampler, monitor)?;
         if let Some(distrust) = posterior
             .distrust
             .as_mut()

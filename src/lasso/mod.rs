@@ -9,6 +9,7 @@ mod error;
 mod glm;
 mod likelihood;
 mod linear;
+mod transport;
 
 pub use error::Error;
 pub use glm::{Glm, SEPARABLE_FLOOR};

@@ -17,6 +17,12 @@ const DIVERGENT: f64 = 1000.0;
 const ACCEPTANCE: f64 = 0.8;
 const WINDOWS: [usize; 8] = [6, 6, 8, 8, 12, 12, 16, 16];
 
+/// The half-width of a kink in the force. Wider ones would cap the acceptance rate in `d`
+/// dimensions, however short the steps.
+pub(crate) fn force_kink(sd: f64, penalty: f64, d: usize) -> f64 {
+    (KINK * sd).min(((d as f64).cbrt() * penalty).recip())
+}
+
 /// The present state of one chain. Its potential is finite.
 #[derive(Clone)]
 pub(super) struct Chain {
@@ -74,14 +80,12 @@ pub(super) struct Kernel {
 
 impl Kernel {
     pub fn new(potential: &Potential<'_>, metric: Gaussian) -> Self {
-        // Wider kinks would cap the acceptance rate however short the steps.
-        let crowd = (metric.sds.len() as f64).cbrt();
         let penalties = potential.penalties_at(&metric.mean);
         let kinks = metric
             .sds
             .iter()
             .zip(penalties)
-            .map(|(sd, penalty)| (KINK * sd).min((crowd * penalty).recip()))
+            .map(|(sd, penalty)| force_kink(*sd, penalty, metric.sds.len()))
             .collect();
         Self {
             metric,

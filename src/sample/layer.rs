@@ -12,9 +12,8 @@ use crate::Cpu;
 use crate::linalg::Matrix;
 use crate::rwpo::{Cloud, Layer};
 
-const STEPS: usize = 200;
-/// Step sizes tried, each a third of the one before.
-const TRIES: usize = 4;
+/// Steps at each step size tried, which is a third of the one before.
+const STEPS: [usize; 4] = [100, 200, 400, 1000];
 
 pub(super) fn rwpo(
     potential: &mut Potential<'_>,
@@ -31,7 +30,7 @@ pub(super) fn rwpo(
         .collect();
     // The drift is stable below the least variance, and shrinkage collapses the cloud unless λ²h is small.
     let narrowest = fit.correlations().spectrum().ok_or(Error::Improper)?.values[0];
-    let step = 0.2 * narrowest.min(largest(lambda.iter().copied()).powi(-2));
+    let step = 0.1 * narrowest.min(largest(lambda.iter().copied()).powi(-2));
     let mut layer = Layer {
         lambda,
         ..Layer::new(step, 0.0)
@@ -45,20 +44,20 @@ pub(super) fn rwpo(
             step_size: None,
         },
     );
-    for _ in 0..TRIES {
-        if let Some(points) = iterate(potential, fit, &start, &layer)?
+    for steps in STEPS {
+        if let Some(points) = iterate(potential, fit, &start, &layer, steps)?
             && let Some(residuals) = measure(potential, &points)?
         {
-            // Each tolerance takes about half of the accuracy promised.
+            // Each tolerance takes three fifths of the accuracy promised.
             let affine = worse(
-                residuals.mean_error / 0.02,
-                residuals.variance_error() / 0.05,
+                residuals.mean_error / 0.03,
+                residuals.variance_error() / 0.06,
             );
             let misfit = worse(affine, residuals.shape_error() / 0.06);
-            if misfit >= best.0 {
+            if misfit >= (0.8 * best.0).max(1.0) {
                 break;
             }
-            let gate = Some(residuals.gate(STEPS, misfit < 1.0));
+            let gate = Some(residuals.gate(steps, misfit < 1.0));
             best = (
                 misfit,
                 Flowed {
@@ -82,6 +81,7 @@ fn iterate(
     fit: &Gaussian,
     start: &Matrix,
     layer: &Layer,
+    steps: usize,
 ) -> Result<Option<Matrix>, Error> {
     let (d, kinks, sds) = (start.width, kinks(&fit.sds), || fit.sds.iter().cycle());
     let scaled: Vec<f64> = start
@@ -94,7 +94,7 @@ fn iterate(
         return Ok(None);
     };
     let mut points = start.clone();
-    for _ in 0..STEPS {
+    for _ in 0..steps {
         // The layer shrinks at a fixed λ. Whatever an inferred one adds to that stays in the drift.
         let mut velocity = potential.evaluate(&points, &kinks)?.gradients;
         for (v, x) in velocity.rows_mut().zip(points.rows()) {

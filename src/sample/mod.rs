@@ -38,6 +38,7 @@ mod stein;
 mod target;
 
 pub use error::Error;
+pub(crate) use hamiltonian::force_kink;
 pub use posterior::{Diagnostics, Distrust, Gate, Posterior, Route, Summary};
 pub(crate) use route::Located;
 pub use statistics::StandardErrors;

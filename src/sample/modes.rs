@@ -13,8 +13,7 @@ pub(super) const MAX_MODES: usize = 8;
 const RELATIVE_SPREADS: [f64; 6] = [2.0, 4.0, 8.0, 16.0, 50.0, 200.0];
 /// Spreads around the start in the target's own units, for modes much further apart than wide.
 const ABSOLUTE_SPREADS: [f64; 3] = [1.0, 5.0, 25.0];
-/// Mirrored pairs of points at each spread.
-const PAIRS: usize = 4;
+
 const DESCENT_STEPS: usize = 40;
 
 /// The modes that matter, heaviest first, and whether the search ran to its end.
@@ -101,6 +100,8 @@ fn heavy(modes: &[Mode]) -> Vec<Mode> {
 
 fn disperse(around: &Gaussian, start: &[f64], generator: &mut Generator) -> Matrix {
     let d = start.len();
+    // Mirrored pairs at each spread. In few dimensions they can find a small basin by luck.
+    let pairs = (96 / d).clamp(4, 24);
     // Sign symmetry is the commonest cause of a second mode.
     let mirror: Vec<f64> = around.mean.iter().map(|x| -x).collect();
     let mut points = Matrix::from_rows(d, [&around.mean, &mirror]);
@@ -117,11 +118,11 @@ fn disperse(around: &Gaussian, start: &[f64], generator: &mut Generator) -> Matr
         scatter(
             &around.mean,
             spread,
-            Matrix::product(normal(PAIRS, d, generator).view(), around.root.t()),
+            Matrix::product(normal(pairs, d, generator).view(), around.root.t()),
         );
     }
     for spread in ABSOLUTE_SPREADS {
-        scatter(start, spread, normal(PAIRS, d, generator));
+        scatter(start, spread, normal(pairs, d, generator));
     }
     points
 }

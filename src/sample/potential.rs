@@ -59,10 +59,10 @@ impl<'a> Potential<'a> {
             )
         } else if let Some(j) = start.iter().position(|x| !x.is_finite()) {
             format!("coordinate {j} of the start is {}", start[j])
-        } else if factor.is_some_and(|f| {
-            penalties.get(f.coordinate) != Some(&0.0) || !allowed(f.floor) || !f.power.is_finite()
-        }) {
-            "a penalty factor needs an unpenalised coordinate, a floor of zero or more and a finite power".into()
+        } else if factor
+            .is_some_and(|f| penalties.get(f.coordinate) != Some(&0.0) || !allowed(f.floor))
+        {
+            "a penalty factor needs an unpenalised coordinate and a floor of zero or more".into()
         } else {
             return Ok(Self {
                 target,

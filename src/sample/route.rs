@@ -2,11 +2,11 @@
 
 use super::exact::exact;
 use super::flow::{Flowed, flow};
-use super::stein::Standardized;
 use super::layer::rwpo;
 use super::locate::{Mode, gradient_is_sharp, locate};
 use super::modes::{MAX_MODES, search};
 use super::potential::Potential;
+use super::stein::Standardized;
 use super::{
     Diagnostics, Distrust, Error, Gate, Generator, Method, Posterior, Route, Settings, Target,
 };
@@ -68,12 +68,63 @@ impl Located {
         &self.mode.gaussian.sds
     }
 
+    /// A square root of the covariance.
+    pub fn root(&self) -> &Matrix {
+        &self.mode.gaussian.root
+    }
+
+    /// Roughly minus the logarithm of the target's integral.
+    pub fn free_energy(&self) -> f64 {
+        self.mode.free_energy
+    }
+
+    pub fn flow_is_affordable(&self) -> bool {
+        self.means().len() <= FLOW_AFFORDABLE
+    }
+
+    /// Fits a similar target, starting from this fit and with the same random numbers.
+    pub fn nearby(
+        &self,
+        target: &mut dyn Target,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Self, Error> {
+        let mut potential = Potential::new(target, monitor)?;
+        let mut generator = Generator::seed_from_u64(self.settings.seed);
+        let mut shape = self.root().clone();
+        shape.values.iter_mut().for_each(|x| *x *= 10.0);
+        let mode = locate(&mut potential, self.means(), &shape, &mut generator)?;
+        Ok(Self {
+            mode,
+            settings: self.settings,
+            generator,
+            evaluations: potential.evaluations,
+        })
+    }
+
+    /// Finishes the run by the exact route, with no look at the gradient or for other modes.
+    pub fn exact(
+        mut self,
+        target: &mut dyn Target,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Posterior, Error> {
+        let potential = &mut Potential::new(target, monitor)?;
+        potential.evaluations = self.evaluations;
+        exact(
+            potential,
+            &[self.mode],
+            None,
+            self.settings.max_evaluations,
+            &mut self.generator,
+        )
+    }
+
     /// Finishes the run on the same target.
     pub fn sample(
         self,
         target: &mut dyn Target,
         monitor: &mut dyn Monitor,
     ) -> Result<Posterior, Error> {
+        let affordable = self.flow_is_affordable();
         let Self {
             mode,
             settings,
@@ -106,13 +157,17 @@ impl Located {
                 let flowed = rwpo(potential, fit, generator)?;
                 judge(potential, &flowed, Route::Rwpo, obstacle)?
             }
-            Method::Auto if obstacle.is_none() && fit.mean.len() <= FLOW_AFFORDABLE => {
+            Method::Auto if obstacle.is_none() && affordable => {
                 let flowed = flow(potential, fit, generator)?;
                 let passed = flowed.gate.is_some_and(|gate| gate.passes());
-                match passed.then(|| judge(potential, &flowed, Route::Flow, None)).transpose()? {
+                match passed
+                    .then(|| judge(potential, &flowed, Route::Flow, None))
+                    .transpose()?
+                {
                     Some(cloud) if cloud.trusted() => cloud,
                     _ => {
-                        let mut posterior = exact(potential, tracked, Some(flowed.points), budget, generator)?;
+                        let mut posterior =
+                            exact(potential, tracked, Some(flowed.points), budget, generator)?;
                         posterior.diagnostics.gate = flowed.gate;
                         posterior
                     }
@@ -132,20 +187,35 @@ impl Located {
 }
 
 /// The particles as a posterior, trusted only if nothing speaks against them.
-fn judge(potential: &mut Potential<'_>, flowed: &Flowed, route: Route, obstacle: Option<String>) -> Result<Posterior, Error> {
+fn judge(
+    potential: &mut Potential<'_>,
+    flowed: &Flowed,
+    route: Route,
+    obstacle: Option<String>,
+) -> Result<Posterior, Error> {
     let draws = potential.report(&flowed.points)?;
     let reason = obstacle.or_else(|| refusal(flowed.gate)).or_else(|| {
-        let bent = draws != flowed.points && Standardized::new(&flowed.points).is_none_or(|cloud| cloud.unexplained(&draws) > MAX_UNEXPLAINED);
-        bent.then(|| "a reported quantity is too far from linear for so few particles to give its tails".into())
+        let bent = draws != flowed.points
+            && Standardized::new(&flowed.points)
+                .is_none_or(|cloud| cloud.unexplained(&draws) > MAX_UNEXPLAINED);
+        bent.then(|| {
+            "a reported quantity is too far from linear for so few particles to give its tails"
+                .into()
+        })
     });
     Ok(Posterior {
         draws: draws.values,
         chains: 1,
         parameters: draws.width,
         route,
-        distrust: reason.map(|reason| Distrust::new(reason, "use the automatic or the exact method")),
+        distrust: reason
+            .map(|reason| Distrust::new(reason, "use the automatic or the exact method")),
         evaluations: potential.evaluations,
-        diagnostics: Diagnostics { gate: flowed.gate, step_size: flowed.step_size, ..Diagnostics::default() },
+        diagnostics: Diagnostics {
+            gate: flowed.gate,
+            step_size: flowed.step_size,
+            ..Diagnostics::default()
+        },
     })
 }
 
@@ -178,4 +248,3 @@ fn refusal(gate: Option<Gate>) -> Option<String> {
         ))
     }
 }
-

@@ -61,7 +61,7 @@ pub trait Target {
     }
 }
 
-/// Multiplies every penalty by `(floor + exp(x_coordinate))^power`, so that their strength can
+/// Multiplies every penalty by `floor + exp(x_coordinate)`, so that their strength can
 /// be inferred. The prior's normalising constant then belongs in `f`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct PenaltyFactor {
@@ -69,8 +69,6 @@ pub struct PenaltyFactor {
     pub coordinate: usize,
     /// The least strength, zero or more.
     pub floor: f64,
-    /// 1 for a centred hierarchy, falling to 0 for a non-centred one.
-    pub power: f64,
 }
 
 impl PenaltyFactor {
@@ -78,7 +76,7 @@ impl PenaltyFactor {
     pub fn at(&self, point: &[f64]) -> (f64, f64) {
         let free = point[self.coordinate].exp();
         let strength = self.floor + free;
-        (strength.powf(self.power), self.power * free / strength)
+        (strength, free / strength)
     }
 }
 

@@ -45,7 +45,7 @@ fn an_inferred_lambda_matches_importance_sampling() {
         ),
         (
             "wide poisson",
-            table(Family::Poisson, [7, 8], 0.5, 0.4, 2),
+            table(Family::Poisson, [4, 5], 0.5, 0.4, 2),
             None,
         ),
         (

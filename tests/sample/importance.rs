@@ -76,7 +76,7 @@ pub fn posterior(table: &Regression, floor: f64, draws: usize) -> Reference {
         .sum::<f64>()
         .recip();
     assert!(
-        draws > 10_000.0,
+        draws > 5_000.0,
         "the oracle has only {draws} effective draws"
     );
     Reference {

@@ -138,13 +138,29 @@ fn a_gradient_wrong_in_one_of_many_coordinates_does_not_mislead() {
 #[test]
 fn a_heavy_tailed_report_is_not_left_to_the_particles() {
     let mut target = pointwise(vec![0.0; 2], bowl).reporting(1, |points, quantities| {
-        quantities.iter_mut().zip(points.chunks(2)).for_each(|(to, x)| *to = (0.5 * (x[0] + x[1])).exp());
+        quantities
+            .iter_mut()
+            .zip(points.chunks(2))
+            .for_each(|(to, x)| *to = (0.5 * (x[0] + x[1])).exp());
         Ok(())
     });
-    let lognormal = Summary { mean: 1.28403, sd: 1.03420, q05: 0.31252, q50: 1.0, q95: 3.19980 };
-    let reference = Reference { marginals: vec![lognormal], draws: f64::INFINITY };
+    let lognormal = Summary {
+        mean: 1.28403,
+        sd: 1.03420,
+        q05: 0.31252,
+        q50: 1.0,
+        q95: 3.19980,
+    };
+    let reference = Reference {
+        marginals: vec![lognormal],
+        draws: f64::INFINITY,
+    };
     assert!(!run(&mut target, Method::Flow, 0).trusted());
-    assert!(honest("lognormal", &run(&mut target, Method::Auto, 0), &reference));
+    assert!(honest(
+        "lognormal",
+        &run(&mut target, Method::Auto, 0),
+        &reference
+    ));
 }
 
 #[test]

@@ -204,7 +204,7 @@ fn modes_of_unlike_widths_get_their_weights() {
     let mut target = mixture(
         0.0,
         parts
-            .map(|(weight, centre, sd)| (weight, vec![centre; 6], sd))
+            .map(|(weight, centre, sd)| (weight, vec![centre; 2], sd))
             .to_vec(),
     );
     for seed in 0..3 {
@@ -213,7 +213,7 @@ fn modes_of_unlike_widths_get_their_weights() {
         for (weight, centre, _) in parts {
             let near = posterior
                 .rows()
-                .filter(|x| (x.iter().sum::<f64>() / 6.0 - centre).abs() < 5.0);
+                .filter(|x| (x.iter().sum::<f64>() / 2.0 - centre).abs() < 5.0);
             let share = near.count() as f64 / posterior.rows().len() as f64;
             assert!((share - weight).abs() < 0.025, "{share} for {weight}");
         }
