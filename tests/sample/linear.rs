@@ -140,9 +140,9 @@ fn large_tables_agree_with_a_textbook_sampler() {
 }
 
 #[test]
-#[ignore = "takes a minute of processor time"]
+#[ignore = "takes two minutes of processor time"]
 fn full_size_wide_table_agrees_with_a_textbook_sampler() {
     let problem = table([200, 2000], 0.5, &[3.0, 0.0, -2.0, 1.0, 4.0], 1.0, 5);
     let problem = given(None, Some(20.0), problem);
-    assert_right("200 x 2000", &problem, &gibbs(&problem, 25_000, 3), 0);
+    assert_right("200 x 2000", &problem, &gibbs(&problem, 25_000, 6), 0);
 }
