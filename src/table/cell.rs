@@ -254,5 +254,16 @@ mod tests {
                 None => assert!(text.len() > 16 || text.contains('e') || text.parse::<f64>().is_err()),
             }
         }
+
+        #[test]
+        fn the_long_reader_rounds_as_the_standard_library_does(text in "-?(0|[0-9]{1,3}|[0-9]{0,8})[....,][0-9]{4,18}[0-9e.é-][0-9]{0,2}") {
+            let through = format!("é,-1.5,9999999,0.1234,é{text}");
+            let span = crate::table::grid::Span { through: through.as_bytes(), start: through.len() - text.len() };
+            let expected = text.parse().ok().map(|value| Number(value, Some(Point)));
+            match crate::table::long::read(span) {
+                None => assert!(!text.starts_with("0.1") || text.len() != 19 || text.contains('e') || expected.is_none()),
+                found => assert_eq!(found, expected),
+            }
+        }
     }
 }

@@ -19,6 +19,7 @@ mod error;
 mod grid;
 mod header;
 mod levels;
+mod long;
 mod names;
 mod numbers;
 mod reading;

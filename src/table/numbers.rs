@@ -3,7 +3,7 @@
 use super::cell::{self, Cell, MissingMarks};
 use super::grid::Grid;
 use super::rows::Body;
-use super::{Decimal, Problem, short};
+use super::{Decimal, Problem, long, short};
 use fearless_simd::Level;
 use rayon::prelude::*;
 
@@ -147,9 +147,14 @@ pub fn read(
                 .zip(values.chunks_mut(short::SIZE))
             {
                 let span = |slot| grid.cell(start + slot, at);
-                (0..values.len()).for_each(|slot| batch.set(slot, span(slot)));
-                batch.read(level);
-                if missing.is_empty()
+                let is_short = |slot| span(slot).bytes().len() <= 17;
+                let batched = is_short(0) && is_short(values.len() - 1);
+                if batched {
+                    (0..values.len()).for_each(|slot| batch.set(slot, span(slot)));
+                    batch.read(level);
+                }
+                if batched
+                    && missing.is_empty()
                     && decimal.is_none()
                     && let Some((read, kinds)) = batch.all(values.len())
                 {
@@ -164,7 +169,8 @@ pub fn read(
                     continue;
                 }
                 for (slot, value) in values.iter_mut().enumerate() {
-                    let cell = match batch.get(slot) {
+                    let quick = if batched { batch.get(slot) } else { None };
+                    let cell = match quick.or_else(|| long::read(span(slot))) {
                         Some(number) => missing.apply(number, decimal),
                         None => missing.read(cell::trim(span(slot).bytes()), decimal),
                     };
