@@ -4,6 +4,7 @@
 #[path = "../cuda/mod.rs"]
 pub mod cuda;
 pub mod device;
+pub mod evolve;
 pub mod files;
 pub mod folder;
 pub mod lasso;

@@ -1,0 +1,73 @@
+//! Solves the Fokker-Planck equation of `dX = b(t, X) dt + √(2D) dW` by a flow with no noise.
+//!
+//! The density moves with the velocity `b - D ∇log ρ`. A solver fits that velocity as a [`Flow`].
+//! Passengers, which took no part in the fit, then ride it with their log density and score, and
+//! give the moments, the entropy, the entropy production and an estimate of the error.
+
+mod drift;
+mod error;
+mod flow;
+mod problem;
+mod solution;
+
+pub use drift::Drift;
+pub use error::Error;
+pub use flow::{Flow, Piece};
+pub use problem::{Gaussian, Problem};
+pub use solution::{Cause, Cloud, Diagnostics, Distrust, Evidence, Snapshot, Solution};
+pub use wasserflow_core::score::Triple;
+
+use crate::monitor::Monitor;
+
+/// Which solver fits the flow.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Method {
+    /// Least-squares marching
+    #[default]
+    Auto,
+    /// Refits the last layer of a network at every stage of every step
+    LeastSquares,
+    /// Trains a network through the trajectory, as published; slower and less accurate
+    Adam,
+}
+
+/// How to solve. The defaults need no tuning.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+pub struct Settings {
+    /// Which solver fits the flow.
+    pub method: Method,
+    /// The same seed gives the same bits at any thread count.
+    pub seed: u64,
+    /// The largest [`Snapshot::error`] that is trusted, in nats.
+    pub tolerance: f64,
+    /// How many particles each [`Snapshot`] keeps. The statistics use as many as they need.
+    pub particles: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            method: Method::Auto,
+            seed: 0,
+            tolerance: 0.02,
+            particles: 1024,
+        }
+    }
+}
+
+/// Evolves the density of `problem`. A blow-up, or an error over tolerance, is no `Err`: the
+/// solution then ends early and says why in [`Solution::distrust`].
+pub fn evolve(
+    problem: &Problem<'_>,
+    settings: &Settings,
+    monitor: &mut dyn Monitor,
+) -> Result<Solution, Error> {
+    problem.check()?;
+    monitor.report("fitting", 0, None)?;
+    Err(Error::Invalid(format!(
+        "the solver {:?} is not built yet",
+        settings.method
+    )))
+}
