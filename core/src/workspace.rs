@@ -58,11 +58,11 @@ impl<T: Float, const N: usize, const D: usize, const S: usize> Workspace<T, N, D
     ///
     /// Returns the mean self-attention weight. Near 1, the step is too small for the particles to
     /// feel each other, and they descend to the mode instead of spreading over the density.
-    pub fn step<E: Element, const M: usize>(
+    pub fn step<E: Element, const M: usize, V: FnMut([T; D]) -> [T; D]>(
         &mut self,
         layer: &Rwpo<'_, T>,
         cloud: &mut Particles<E, M, D>,
-        mut velocity: impl FnMut([T; D]) -> [T; D],
+        mut velocity: V,
     ) -> Result<T, Error> {
         let shape = cloud.shape();
         let work = self.work(shape, layer.kernel)?;

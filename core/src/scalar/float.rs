@@ -17,15 +17,21 @@ pub trait Float: Real + ConstZero {
     fn power_of_two(self) -> Self;
 }
 
-/// `(2^f - 1) / f` on `[0, 1]` in units of 2^-32, highest power first. Minimax for the relative
-/// error of `2^f`, which is below 9.3e-8.
-const EXP2: [u32; 5] = [
-    0x007b_29bd,
-    0x024d_3bdc,
-    0x0e4a_21fe,
-    0x3d7b_13f8,
-    0xb172_6472,
-];
+/// `2^(k/32)` in units of 2^-30.
+static POWERS: [u32; 32] = {
+    let (mut table, mut power, mut k) = ([0; 32], (1 << 30) as f64, 0);
+    while k < 32 {
+        table[k] = (power + 0.5) as u32;
+        power *= 1.021_897_148_654_116_6;
+        k += 1;
+    }
+    table
+};
+
+/// `2^(r/32) - 1 ≈ r (LINEAR + r QUADRATIC)` on `[0, 1]`, in units of 2^-32. Minimax, with a
+/// relative error below 6.6e-8.
+const LINEAR: u32 = 93_029_492;
+const QUADRATIC: u32 = 1_017_759;
 
 impl Float for f32 {
     const BITS: i16 = 24;
@@ -35,17 +41,16 @@ impl Float for f32 {
         Self::from_bits(self.to_bits() & (!0 << 12))
     }
 
-    // In fixed point, a term is two instructions whether or not the chip has a floating-point unit.
+    // In fixed point, this is some twenty instructions even with no floating-point unit.
     #[inline(always)]
     fn power_of_two(self) -> Self {
         let fixed = (self * (1 << 24) as f32) as i32;
-        let fraction = u64::from((fixed as u32) << 8);
-        let mut excess = 0_u32;
-        for coefficient in EXP2 {
-            excess = ((u64::from(excess + coefficient) * fraction) >> 32) as u32;
-        }
-        let exponent = (((fixed >> 24) + 127) as u32) << 23;
-        Self::from_bits(exponent.wrapping_add(((excess >> 8) + 1) >> 1))
+        let times = |a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32;
+        let (coarse, rest) = (POWERS[(fixed >> 19) as usize % 32], (fixed as u32) << 13);
+        let significand = coarse + times(coarse, times(rest, LINEAR + times(rest, QUADRATIC)));
+        // The significand's leading one makes up the exponent's bias of 127.
+        let exponent = (((fixed >> 24) + 126) as u32) << 23;
+        Self::from_bits(exponent.wrapping_add((significand + 64) >> 7))
     }
 }
 

@@ -7,10 +7,10 @@
 use super::float::{Float, exp, negligible_bits};
 use super::pair::Pair;
 use super::softmax::{accumulate, distance};
+use super::{at, repeat};
 use crate::backend::{Interaction, Kernel};
 use crate::formula::Value;
 use core::f64::consts::{LN_2, LOG2_E};
-use core::slice::{from_mut, from_ref};
 
 /// `-log2` of the smallest `w` that the symmetric form takes. An exponent this large is rounded by
 /// 4e-6 in `f32`.
@@ -18,7 +18,10 @@ const MAX_DEPTH: i16 = 40;
 
 /// A softmax bias in wide precision: an element of the scalar backend's
 /// [`Wide`](crate::Backend::Wide) buffers. It serves only the [`Interaction`] it was computed for.
+///
+/// Its layout is that of `[T; 3]`, so a C caller can lend memory for it.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub struct Bias<T> {
     pub(super) value: Pair<T>,
     weight: T,
@@ -83,33 +86,35 @@ struct Run<'a, T> {
     total: &'a mut [T],
 }
 
+/// One softmax's coordinates, bias, unnormalised shift and total weight.
+type Softmax<'a, T> = (&'a [T], &'a Bias<T>, &'a mut [T], &'a mut T);
+
 impl<'a, T> Run<'a, T> {
-    /// The first `count` softmaxes and the rest.
+    /// The first softmax and the rest.
     #[inline(always)]
-    fn split(self, count: usize, width: usize) -> Option<(Self, Self)> {
-        let cloud = self.cloud.split_at_checked(count * width)?;
-        let bias = self.bias.split_at_checked(count)?;
-        let shift = self.shift.split_at_mut_checked(count * width)?;
-        let total = self.total.split_at_mut_checked(count)?;
+    fn next(self, width: usize) -> Option<(Softmax<'a, T>, Self)> {
+        let (z, cloud) = self.cloud.split_at_checked(width)?;
+        let (own, bias) = self.bias.split_first()?;
+        let (sums, shift) = self.shift.split_at_mut_checked(width)?;
+        let (sum, total) = self.total.split_first_mut()?;
         Some((
-            Self::new(cloud.0, bias.0, shift.0, total.0),
-            Self::new(cloud.1, bias.1, shift.1, total.1),
+            (z, own, sums, sum),
+            Self {
+                cloud,
+                bias,
+                shift,
+                total,
+            },
         ))
     }
 
     #[inline(always)]
-    fn new(cloud: &'a [T], bias: &'a [Bias<T>], shift: &'a mut [T], total: &'a mut [T]) -> Self {
-        Self {
-            cloud,
-            bias,
-            shift,
-            total,
-        }
-    }
-
-    #[inline(always)]
     fn reborrow(&mut self) -> Run<'_, T> {
-        Run::new(self.cloud, self.bias, self.shift, self.total)
+        Run {
+            shift: self.shift,
+            total: self.total,
+            ..*self
+        }
     }
 }
 
@@ -133,7 +138,12 @@ pub(super) fn interact<T: Float>(
         narrow &= bias.weight >= floor;
         lightest = lightest.if_less(bias.weight, lightest, bias.weight);
     }
-    let mut run = Run::new(cloud, bias, shift, own);
+    let mut run = Run {
+        cloud,
+        bias,
+        shift,
+        total: own,
+    };
     if !narrow {
         let reach = T::of_f32(margin.into()) * T::of(LN_2);
         return one_by_one(run, layout, interaction.sharpness, reach);
@@ -143,14 +153,13 @@ pub(super) fn interact<T: Float>(
     let depth = 1 - T::BITS - lightest.integer_decode().1;
     let reach = T::of_f32((depth + margin).into());
     match (layout.groups, layout.width) {
+        (1, 1) => joint::<T, 1>(run.reborrow(), rate, reach),
         (1, 2) => joint::<T, 2>(run.reborrow(), rate, reach),
         (1, 3) => joint::<T, 3>(run.reborrow(), rate, reach),
         _ => any_layout(run.reborrow(), layout, rate, reach),
     }
-    while let Some((first, rest)) = run.split(1, layout.width) {
-        if let ([bias], [total]) = (first.bias, first.total) {
-            normalise(first.shift, total, bias.weight);
-        }
+    while let Some(((_, own, shift, total), rest)) = run.next(layout.width) {
+        normalise(shift, total, own.weight);
         run = rest;
     }
 }
@@ -162,49 +171,65 @@ fn normalise<T: Float>(shift: &mut [T], total: &mut T, own: T) {
     *total = own / *total;
 }
 
-/// Adds what two particles give each other to their unnormalised shifts and totals.
+/// Adds what two particles give each other to their shifts and totals.
 /// `rate` turns a squared distance into `-log2 K`.
 #[inline(always)]
-fn exchange<T: Float>(a: Run<'_, T>, b: Run<'_, T>, rate: T, reach: T) {
-    let exponent = rate * distance::<T, T>(a.cloud, b.cloud);
-    if exponent < reach
-        && let ([bias_a], [bias_b], [total_a], [total_b]) = (a.bias, b.bias, a.total, b.total)
-    {
+fn exchange<T: Float, const FIXED: usize>(
+    (z_a, bias_a, shift_a, total_a): Softmax<'_, T>,
+    (z_b, bias_b, shift_b, total_b): Softmax<'_, T>,
+    rate: T,
+    reach: T,
+) {
+    let mut squared = -T::ZERO;
+    repeat::<FIXED>(
+        z_a.len(),
+        #[inline(always)]
+        |j| {
+            let gap = at(z_b, j) - at(z_a, j);
+            squared = squared + gap * gap;
+        },
+    );
+    let exponent = rate * squared;
+    if exponent < reach {
         let kernel = (-exponent).power_of_two();
         let (to_a, to_b) = (kernel * bias_b.weight, kernel * bias_a.weight);
-        *total_a = *total_a + to_a;
-        *total_b = *total_b + to_b;
-        let shifts = a.shift.iter_mut().zip(b.shift);
-        for ((&z_a, &z_b), (shift_a, shift_b)) in a.cloud.iter().zip(b.cloud).zip(shifts) {
-            *shift_a = *shift_a + to_a * (z_b - z_a);
-            *shift_b = *shift_b - to_b * (z_b - z_a);
-        }
+        (*total_a, *total_b) = (*total_a + to_a, *total_b + to_b);
+        repeat::<FIXED>(
+            z_a.len(),
+            #[inline(always)]
+            |j| {
+                if let (Some(a), Some(b)) = (shift_a.get_mut(j), shift_b.get_mut(j)) {
+                    let gap = at(z_b, j) - at(z_a, j);
+                    (*a, *b) = (*a + to_a * gap, *b - to_b * gap);
+                }
+            },
+        );
     }
 }
 
-/// Every pair, for a joint kernel whose first particle's sums can stay in registers.
+/// Every pair, for a joint kernel in so few dimensions that one particle stays in registers.
 #[inline(never)]
-fn joint<T: Float, const D: usize>(mut run: Run<'_, T>, rate: T, reach: T) {
-    while let Some((first, mut rest)) = run.split(1, D) {
-        let (Some(&z), &[bias], Some(shift), [total]) = (
-            first.cloud.first_chunk::<D>(),
-            first.bias,
-            first.shift.first_chunk_mut::<D>(),
-            first.total,
-        ) else {
-            return;
-        };
+fn joint<T: Float, const D: usize>(run: Run<'_, T>, rate: T, reach: T) {
+    let (cloud, shift) = (
+        run.cloud.as_chunks::<D>().0,
+        run.shift.as_chunks_mut::<D>().0,
+    );
+    let mut rest = (cloud, run.bias, shift, run.total);
+    while let (
+        &[z, ref cloud @ ..],
+        &[own, ref bias @ ..],
+        [shift, shifts @ ..],
+        [total, totals @ ..],
+    ) = rest
+    {
         let (mut sums, mut sum) = (*shift, *total);
-        let others = rest.reborrow();
-        let keys = others.cloud.as_chunks::<D>().0.iter().zip(others.bias);
-        let shifts = others.shift.as_chunks_mut::<D>().0.iter_mut();
-        for ((z_l, bias_l), (shift_l, total_l)) in keys.zip(shifts.zip(others.total)) {
-            let a = Run::new(&z, from_ref(&bias), &mut sums, from_mut(&mut sum));
-            let b = Run::new(z_l, from_ref(bias_l), shift_l, from_mut(total_l));
-            exchange(a, b, rate, reach);
+        let others = (cloud.iter().zip(bias)).zip(shifts.iter_mut().zip(&mut *totals));
+        for ((&z_l, bias), (shift, total)) in others {
+            let first = (&z[..], &own, &mut sums[..], &mut sum);
+            exchange::<T, D>(first, (&z_l, bias, shift, total), rate, reach);
         }
         (*shift, *total) = (sums, sum);
-        run = rest;
+        rest = (cloud, bias, shifts, totals);
     }
 }
 
@@ -212,13 +237,17 @@ fn joint<T: Float, const D: usize>(mut run: Run<'_, T>, rate: T, reach: T) {
 #[inline(never)]
 fn any_layout<T: Float>(mut run: Run<'_, T>, layout: Layout, rate: T, reach: T) {
     let Layout { groups, width } = layout;
-    while let Some((mut first, mut rest)) = run.split(1, width) {
-        let mut others = rest.reborrow();
-        while let Some((_, ahead)) = others.split(groups - 1, width)
-            && let Some((other, further)) = ahead.split(1, width)
+    while let Some(((z, own, sums, sum), rest)) = run.next(width) {
+        let mut index = groups - 1;
+        while let Some(bias) = rest.bias.get(index)
+            && let Some(total) = rest.total.get_mut(index)
+            && let Some(z_l) = rest.cloud.get(index * width..).and_then(|z| z.get(..width))
+            && let Some(shift) =
+                (rest.shift.get_mut(index * width..)).and_then(|s| s.get_mut(..width))
         {
-            exchange(first.reborrow(), other, rate, reach);
-            others = further;
+            let first = (z, own, &mut *sums, &mut *sum);
+            exchange::<T, 1>(first, (z_l, bias, shift, total), rate, reach);
+            index += groups;
         }
         run = rest;
     }
@@ -230,9 +259,7 @@ fn one_by_one<T: Float>(mut run: Run<'_, T>, layout: Layout, sharpness: T, reach
     let Layout { groups, width } = layout;
     let (cloud, biases) = (run.cloud, run.bias);
     let mut group = 0;
-    while let Some((query, rest)) = run.split(1, width)
-        && let ([own], [total]) = (query.bias, query.total)
-    {
+    while let Some(((query, own, shift, total), rest)) = run.next(width) {
         let (mut reference, mut index) = (own.value, group);
         *total = T::ZERO;
         while let Some(bias) = biases.get(index)
@@ -240,30 +267,21 @@ fn one_by_one<T: Float>(mut run: Run<'_, T>, layout: Layout, sharpness: T, reach
         {
             index += groups;
             // The factor outweighs the rounding of the distance, so no key is dropped wrongly.
-            let least = distance::<T, T>(query.cloud, key) * T::of(0.99);
+            let least = distance::<T, T>(query, key) * T::of(0.99);
             if sharpness * (least - (bias.value - reference).high) > reach {
                 continue;
             }
             let mut score = bias.value;
-            for (&z_i, &z_l) in query.cloud.iter().zip(key) {
+            for (&z_i, &z_l) in query.iter().zip(key) {
                 let gap = Pair::new(z_l) - Pair::new(z_i);
                 score = score - gap * gap;
             }
-            let gaps = query.cloud.iter().zip(key).map(|(&z_i, &z_l)| z_l - z_i);
-            if accumulate(
-                sharpness * (score - reference).high,
-                gaps,
-                query.shift,
-                total,
-            ) {
+            let gaps = query.iter().zip(key).map(|(&z_i, &z_l)| z_l - z_i);
+            if accumulate(sharpness * (score - reference).high, gaps, shift, total) {
                 reference = score;
             }
         }
-        normalise(
-            query.shift,
-            total,
-            exp(sharpness * (own.value - reference).high),
-        );
+        normalise(shift, total, exp(sharpness * (own.value - reference).high));
         group = if group + 1 == groups { 0 } else { group + 1 };
         run = rest;
     }

@@ -43,13 +43,37 @@ fn in_column<T: Float>(coefficient: Coefficient<'_, T>, column: usize) -> T {
     }
 }
 
+/// Calls `body` on `0..count`, writing out the first `FIXED` calls (three at most). Firmware is
+/// usually built for size, which unrolls no loop and so keeps small arrays out of registers.
+#[inline(always)]
+fn repeat<const FIXED: usize>(count: usize, mut body: impl FnMut(usize)) {
+    if FIXED > 0 {
+        body(0);
+    }
+    if FIXED > 1 {
+        body(1);
+    }
+    if FIXED > 2 {
+        body(2);
+    }
+    for index in FIXED.min(3)..count {
+        body(index);
+    }
+}
+
 /// `core::array::from_fn`, which a build optimised for size would leave as a call.
 #[inline(always)]
 fn array<V: Copy, const N: usize>(blank: V, element: impl Fn(usize) -> V) -> [V; N] {
     let mut array = [blank; N];
-    for (index, slot) in array.iter_mut().enumerate() {
-        *slot = element(index);
-    }
+    repeat::<N>(
+        N,
+        #[inline(always)]
+        |index| {
+            if let Some(slot) = array.get_mut(index) {
+                *slot = element(index);
+            }
+        },
+    );
     array
 }
 

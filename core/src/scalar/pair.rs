@@ -8,6 +8,7 @@ use core::ops::{Add, Mul, Neg, Sub};
 
 /// The number `high + low`, where `high` is that sum rounded.
 #[derive(Clone, Copy, Debug)]
+#[repr(C)]
 pub(super) struct Pair<T> {
     pub high: T,
     low: T,
@@ -30,7 +31,7 @@ impl<T: Float> Pair<T> {
 impl<T: Float> Add for Pair<T> {
     type Output = Self;
 
-    #[inline(never)]
+    #[inline(always)]
     fn add(self, other: Self) -> Self {
         let sum = self.high + other.high;
         let taken = sum - self.high;
@@ -42,7 +43,7 @@ impl<T: Float> Add for Pair<T> {
 impl<T: Float> Mul for Pair<T> {
     type Output = Self;
 
-    #[inline(never)]
+    #[inline(always)]
     fn mul(self, other: Self) -> Self {
         let halves = |x: T| (x.upper_half(), x - x.upper_half());
         let ((a, b), (c, d)) = (halves(self.high), halves(other.high));
