@@ -113,6 +113,6 @@ impl<T: Tuned, X: Executor> Device for Cpu<T, X> {
     in_host_memory!(f64);
 }
 
-impl<T: Float> Device for Scalar<T> {
+impl<T: Float, M> Device for Scalar<T, M> {
     in_host_memory!(Bias<T>);
 }

@@ -28,4 +28,4 @@ pub use number::{Element, Real};
 pub use particles::Particles;
 pub use rwpo::Rwpo;
 pub use scalar::Scalar;
-pub use workspace::Workspace;
+pub use workspace::{Carrier, FlowWorkspace, Workspace};

@@ -3,7 +3,8 @@
 use crate::backend::{Kernel, Shape};
 use crate::formula::{Drift, Formula};
 use crate::rwpo::{Rwpo, Work};
-use crate::scalar::{Bias, Float, Scalar};
+use crate::scalar::{Bias, Float, Scalar, VALUES_PER_UNIT};
+use crate::score::{self, Network, Triple};
 use crate::{Element, Error, Particles};
 
 /// Room for [`Rwpo`] steps on up to `N` particles in `D` dimensions.
@@ -81,6 +82,109 @@ impl<T: Float, const N: usize, const D: usize, const S: usize> Workspace<T, N, D
 }
 
 impl<T: Float, const N: usize, const D: usize, const S: usize> Default for Workspace<T, N, D, S> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+/// A particle of a score flow: where it is, and the log density and its gradient there.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Carrier<T, const D: usize> {
+    /// `x`.
+    pub position: [T; D],
+    /// `log ρ(x)`.
+    pub log_density: T,
+    /// `∇log ρ(x)`.
+    pub score: [T; D],
+}
+
+impl<T: Float, const D: usize> Carrier<T, D> {
+    /// All zeros, to fill a `static` with.
+    pub const ZERO: Self = Self {
+        position: [T::ZERO; D],
+        log_density: T::ZERO,
+        score: [T::ZERO; D],
+    };
+
+    fn lend(&mut self) -> Triple<&mut [T]> {
+        Triple {
+            position: &mut self.position,
+            log_density: core::slice::from_mut(&mut self.log_density),
+            score: &mut self.score,
+        }
+    }
+}
+
+/// Room for score-flow steps in `D` dimensions, along networks of up to `UNITS` hidden units in all.
+///
+/// Particles of a flow do not interact, so they are stepped one at a time and the size,
+/// `5 (UNITS + 2D + 1)` values of `T`, does not depend on their number.
+#[derive(Debug)]
+pub struct FlowWorkspace<T, const D: usize, const UNITS: usize> {
+    units: [[T; VALUES_PER_UNIT]; UNITS],
+    slopes: [Carrier<T, D>; 4],
+    next: Carrier<T, D>,
+}
+
+impl<T: Float, const D: usize, const UNITS: usize> FlowWorkspace<T, D, UNITS> {
+    const ONE_PARTICLE: Shape = Shape { rows: 1, dim: D };
+
+    /// All zeros, as [`Workspace::new`] is.
+    pub const fn new() -> Self {
+        Self {
+            units: [[T::ZERO; VALUES_PER_UNIT]; UNITS],
+            slopes: [Carrier::ZERO; 4],
+            next: Carrier::ZERO,
+        }
+    }
+
+    /// One [`score::euler`] step from `time` to `time + step`. On an error the particle is as it was.
+    pub fn euler(
+        &mut self,
+        mut network: Network<'_, [T]>,
+        times: [T; 2],
+        particle: &mut Carrier<T, D>,
+    ) -> Result<(), Error> {
+        let on = &mut Scalar::with_memory(self.units.as_flattened_mut());
+        let (from, slope, to) = (particle.lend(), self.slopes[0].lend(), self.next.lend());
+        score::euler::<_, T>(
+            on,
+            &mut network,
+            times,
+            Self::ONE_PARTICLE,
+            from.view(),
+            slope,
+            to,
+        )?;
+        *particle = self.next;
+        Ok(())
+    }
+
+    /// One [`score::rk4`] step from `time` to `time + step`. On an error the particle is as it was.
+    pub fn rk4(
+        &mut self,
+        mut network: Network<'_, [T]>,
+        times: [T; 2],
+        particle: &mut Carrier<T, D>,
+    ) -> Result<(), Error> {
+        let on = &mut Scalar::with_memory(self.units.as_flattened_mut());
+        let slopes = self.slopes.each_mut().map(Carrier::lend);
+        let (from, to) = (particle.lend(), self.next.lend());
+        score::rk4::<_, T>(
+            on,
+            &mut network,
+            times,
+            Self::ONE_PARTICLE,
+            from.view(),
+            slopes,
+            to,
+        )?;
+        *particle = self.next;
+        Ok(())
+    }
+}
+
+impl<T: Float, const D: usize, const UNITS: usize> Default for FlowWorkspace<T, D, UNITS> {
     fn default() -> Self {
         Self::new()
     }

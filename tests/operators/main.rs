@@ -70,3 +70,11 @@ on_device!(
     crate::gpu::eager(),
     ignore = "needs a GPU or the stand-in"
 );
+on_device!(
+    scalar_f32,
+    wasserflow::core::Scalar::with_memory(vec![f32::NAN; 8192])
+);
+on_device!(
+    scalar_f64,
+    wasserflow::core::Scalar::with_memory(vec![f64::NAN; 8192])
+);

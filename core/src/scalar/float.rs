@@ -13,25 +13,34 @@ pub trait Float: Real + ConstZero {
 
     /// `2^self` for `-126 ≤ self < 128`, and meaningless elsewhere.
     ///
-    /// In `f32` the relative error is below 2e-7, and whole powers are exact.
+    /// In `f32` the relative error is below 2.5e-7, and whole powers are exact.
     fn power_of_two(self) -> Self;
+
+    /// `ln(1 + self)`.
+    fn log1p(self) -> Self;
 }
 
-/// `2^(k/32)` in units of 2^-30.
-static POWERS: [u32; 32] = {
-    let (mut table, mut power, mut k) = ([0; 32], (1 << 30) as f64, 0);
+/// `2^f - 1 - f` on each thirty-second of `[0, 1]`: the parabola through its ends and middle.
+/// The coefficients are scaled by 2^31, 2^32 and 2^33 for the arithmetic of `power_of_two`.
+static BENDS: [[i32; 3]; 32] = {
+    const HALF_STEP: f64 = 1.010_889_286_051_700_5; // 2^(1/64)
+    const ONE: f64 = (1_u64 << 31) as f64;
+    let (mut table, mut start, mut k) = ([[0; 3]; 32], 1.0, 0);
     while k < 32 {
-        table[k] = (power + 0.5) as u32;
-        power *= 1.021_897_148_654_116_6;
-        k += 1;
+        let (middle, end) = (start * HALF_STEP, start * HALF_STEP * HALF_STEP);
+        let constant = start - 1.0 - k as f64 / 32.0;
+        let quadratic = 2.0 * (start + end - 2.0 * middle);
+        let linear = end - start - 1.0 / 32.0 - quadratic;
+        // The 128 makes the last shift round to nearest.
+        table[k] = [
+            (ONE * constant) as i32 + 128,
+            (2.0 * ONE * linear) as i32,
+            (4.0 * ONE * quadratic) as i32,
+        ];
+        (start, k) = (end, k + 1);
     }
     table
 };
-
-/// `2^(r/32) - 1 ≈ r (LINEAR + r QUADRATIC)` on `[0, 1]`, in units of 2^-32. Minimax, with a
-/// relative error below 6.6e-8.
-const LINEAR: u32 = 93_029_492;
-const QUADRATIC: u32 = 1_017_759;
 
 impl Float for f32 {
     const BITS: i16 = 24;
@@ -41,16 +50,20 @@ impl Float for f32 {
         Self::from_bits(self.to_bits() & (!0 << 12))
     }
 
-    // In fixed point, this is some twenty instructions even with no floating-point unit.
+    // Read as a float, the fixed-point number `127 + n + f` is `2^n (1 + f)`, so only the bend from
+    // `1 + f` to `2^f` is left to add. That takes ten integer instructions on any of these chips.
     #[inline(always)]
     fn power_of_two(self) -> Self {
-        let fixed = (self * (1 << 24) as f32) as i32;
-        let times = |a: u32, b: u32| ((u64::from(a) * u64::from(b)) >> 32) as u32;
-        let (coarse, rest) = (POWERS[(fixed >> 19) as usize % 32], (fixed as u32) << 13);
-        let significand = coarse + times(coarse, times(rest, LINEAR + times(rest, QUADRATIC)));
-        // The significand's leading one makes up the exponent's bias of 127.
-        let exponent = (((fixed >> 24) + 126) as u32) << 23;
-        Self::from_bits(exponent.wrapping_add((significand + 64) >> 7))
+        let fixed = (self * (1 << 23) as f32) as i32;
+        let [constant, linear, quadratic] = BENDS[(fixed >> 18) as usize % 32];
+        let within = ((fixed as u32) << 14 >> 1) as i32;
+        let times = |x: i32| ((i64::from(within) * i64::from(x)) >> 32) as i32;
+        let bend = constant + times(linear + times(quadratic));
+        Self::from_bits(fixed.wrapping_add((127 << 23) + (bend >> 8)) as u32)
+    }
+
+    fn log1p(self) -> Self {
+        libm::log1pf(self)
     }
 }
 
@@ -65,6 +78,10 @@ impl Float for f64 {
     #[inline(always)]
     fn power_of_two(self) -> Self {
         libm::exp2(self)
+    }
+
+    fn log1p(self) -> Self {
+        libm::log1p(self)
     }
 }
 

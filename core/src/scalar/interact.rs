@@ -107,15 +107,6 @@ impl<'a, T> Run<'a, T> {
             },
         ))
     }
-
-    #[inline(always)]
-    fn reborrow(&mut self) -> Run<'_, T> {
-        Run {
-            shift: self.shift,
-            total: self.total,
-            ..*self
-        }
-    }
 }
 
 /// [`Backend::interact`](crate::Backend::interact) over buffers whose lengths have been checked.
@@ -138,7 +129,7 @@ pub(super) fn interact<T: Float>(
         narrow &= bias.weight >= floor;
         lightest = lightest.if_less(bias.weight, lightest, bias.weight);
     }
-    let mut run = Run {
+    let run = Run {
         cloud,
         bias,
         shift,
@@ -152,13 +143,27 @@ pub(super) fn interact<T: Float>(
     // Beyond `reach`, even the heaviest particle is negligible beside the lightest's own weight.
     let depth = 1 - T::BITS - lightest.integer_decode().1;
     let reach = T::of_f32((depth + margin).into());
-    match (layout.groups, layout.width) {
-        (1, 1) => joint::<T, 1>(run.reborrow(), rate, reach),
-        (1, 2) => joint::<T, 2>(run.reborrow(), rate, reach),
-        (1, 3) => joint::<T, 3>(run.reborrow(), rate, reach),
-        _ => any_layout(run.reborrow(), layout, rate, reach),
-    }
-    while let Some(((_, own, shift, total), rest)) = run.next(layout.width) {
+    in_pairs(run, layout, rate, reach);
+}
+
+/// The symmetric form. `rate` turns a squared distance into `-log2 K`, and pairs in which that
+/// exceeds `reach` are left out.
+#[inline(never)]
+fn in_pairs<T: Float>(mut run: Run<'_, T>, layout: Layout, rate: T, reach: T) {
+    let pair_off = match (layout.groups, layout.width) {
+        (1, 1) => joint::<T, 1>,
+        (1, 2) => joint::<T, 2>,
+        (1, 3) => joint::<T, 3>,
+        _ => any_layout,
+    };
+    while let Some(((z, own, shift, total), mut rest)) = run.next(layout.width) {
+        pair_off(
+            (z, own, shift, total),
+            &mut rest,
+            layout.groups,
+            rate,
+            reach,
+        );
         normalise(shift, total, own.weight);
         run = rest;
     }
@@ -172,7 +177,6 @@ fn normalise<T: Float>(shift: &mut [T], total: &mut T, own: T) {
 }
 
 /// Adds what two particles give each other to their shifts and totals.
-/// `rate` turns a squared distance into `-log2 K`.
 #[inline(always)]
 fn exchange<T: Float, const FIXED: usize>(
     (z_a, bias_a, shift_a, total_a): Softmax<'_, T>,
@@ -207,49 +211,47 @@ fn exchange<T: Float, const FIXED: usize>(
     }
 }
 
-/// Every pair, for a joint kernel in so few dimensions that one particle stays in registers.
+/// As [`any_layout`], for a joint kernel in so few dimensions that `first` stays in registers.
 #[inline(never)]
-fn joint<T: Float, const D: usize>(run: Run<'_, T>, rate: T, reach: T) {
-    let (cloud, shift) = (
-        run.cloud.as_chunks::<D>().0,
-        run.shift.as_chunks_mut::<D>().0,
-    );
-    let mut rest = (cloud, run.bias, shift, run.total);
-    while let (
-        &[z, ref cloud @ ..],
-        &[own, ref bias @ ..],
-        [shift, shifts @ ..],
-        [total, totals @ ..],
-    ) = rest
-    {
-        let (mut sums, mut sum) = (*shift, *total);
-        let others = (cloud.iter().zip(bias)).zip(shifts.iter_mut().zip(&mut *totals));
-        for ((&z_l, bias), (shift, total)) in others {
-            let first = (&z[..], &own, &mut sums[..], &mut sum);
-            exchange::<T, D>(first, (&z_l, bias, shift, total), rate, reach);
-        }
-        (*shift, *total) = (sums, sum);
-        rest = (cloud, bias, shifts, totals);
+fn joint<T: Float, const D: usize>(
+    first: Softmax<'_, T>,
+    rest: &mut Run<'_, T>,
+    _: usize,
+    rate: T,
+    reach: T,
+) {
+    let (z, &own, shift, total) = first;
+    let (Some(&z), Some(shift)) = (z.first_chunk::<D>(), shift.first_chunk_mut::<D>()) else {
+        return;
+    };
+    let (mut sums, mut sum) = (*shift, *total);
+    let keys = rest.cloud.as_chunks::<D>().0.iter().zip(rest.bias);
+    let shifts = rest.shift.as_chunks_mut::<D>().0.iter_mut();
+    for ((&z_l, bias), (shift, total)) in keys.zip(shifts.zip(&mut *rest.total)) {
+        let first = (&z[..], &own, &mut sums[..], &mut sum);
+        exchange::<T, D>(first, (&z_l, bias, shift, total), rate, reach);
     }
+    (*shift, *total) = (sums, sum);
 }
 
-/// Every pair, for any kernel and dimension.
+/// Pairs `first` with the same softmax of each later particle: every `groups`-th of `rest`.
 #[inline(never)]
-fn any_layout<T: Float>(mut run: Run<'_, T>, layout: Layout, rate: T, reach: T) {
-    let Layout { groups, width } = layout;
-    while let Some(((z, own, sums, sum), rest)) = run.next(width) {
-        let mut index = groups - 1;
-        while let Some(bias) = rest.bias.get(index)
-            && let Some(total) = rest.total.get_mut(index)
-            && let Some(z_l) = rest.cloud.get(index * width..).and_then(|z| z.get(..width))
-            && let Some(shift) =
-                (rest.shift.get_mut(index * width..)).and_then(|s| s.get_mut(..width))
-        {
-            let first = (z, own, &mut *sums, &mut *sum);
-            exchange::<T, 1>(first, (z_l, bias, shift, total), rate, reach);
-            index += groups;
-        }
-        run = rest;
+fn any_layout<T: Float>(
+    first: Softmax<'_, T>,
+    rest: &mut Run<'_, T>,
+    groups: usize,
+    rate: T,
+    reach: T,
+) {
+    let (z, own, sums, sum) = first;
+    let (width, mut index) = (z.len(), groups - 1);
+    while let Some(bias) = rest.bias.get(index)
+        && let Some(total) = rest.total.get_mut(index)
+        && let Some(z_l) = rest.cloud.get(index * width..(index + 1) * width)
+        && let Some(shift) = rest.shift.get_mut(index * width..(index + 1) * width)
+    {
+        exchange::<T, 1>((z, own, sums, sum), (z_l, bias, shift, total), rate, reach);
+        index += groups;
     }
 }
 

@@ -6,9 +6,11 @@ mod float;
 mod interact;
 mod pair;
 mod softmax;
+mod trace;
 
 pub use float::Float;
 pub use interact::Bias;
+pub use trace::VALUES_PER_UNIT;
 
 use crate::Error;
 use crate::backend::{Attention, Backend, Coefficient, Interaction, Shape};
@@ -18,15 +20,37 @@ use core::marker::PhantomData;
 use interact::Layout;
 use pair::Pair;
 
-/// Runs operators one number at a time, in `f32` or `f64`. It holds no memory of its own.
+/// Runs operators one number at a time, in `f32` or `f64`.
+///
+/// Only the Jacobian trace uses the memory `M`: [`VALUES_PER_UNIT`] values for each hidden unit.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Scalar<T>(PhantomData<T>);
+pub struct Scalar<T, M = [T; 0]> {
+    memory: M,
+    precision: PhantomData<T>,
+}
 
 impl<T> Scalar<T> {
-    /// The backend.
+    /// The backend with no memory.
     pub const fn new() -> Self {
-        Self(PhantomData)
+        Self::with_memory([])
     }
+}
+
+impl<T, M: AsMut<[T]>> Scalar<T, M> {
+    /// The backend with an array or a slice to work in. Too little gives [`Error::Capacity`].
+    pub const fn with_memory(memory: M) -> Self {
+        Self {
+            memory,
+            precision: PhantomData,
+        }
+    }
+}
+
+/// Row `index` of a matrix with `width` columns, or nothing if it has no such row.
+#[inline(always)]
+fn row<E>(matrix: &[E], index: usize, width: usize) -> &[E] {
+    let start = index * width;
+    matrix.get(start..start + width).unwrap_or_default()
 }
 
 /// An element that a length check has shown to exist. Indexing would link the panic handler.
@@ -77,7 +101,7 @@ fn array<V: Copy, const N: usize>(blank: V, element: impl Fn(usize) -> V) -> [V;
     array
 }
 
-impl<T: Float> Backend for Scalar<T> {
+impl<T: Float, M> Backend for Scalar<T, M> {
     type Real = T;
     type Buffer<E: Element> = [E];
     type Wide = [Bias<T>];

@@ -1,6 +1,7 @@
 //! Softmax-weighted means in one pass, with no room for the weights.
 
 use super::float::{Float, exp};
+use super::row;
 use crate::backend::{Attention, Score};
 use crate::number::Element;
 
@@ -36,13 +37,6 @@ pub(super) fn distance<T: Float, E: Element>(a: &[E], b: &[E]) -> T {
     let gaps = a.iter().zip(b).map(|(a, b)| a.to::<T>() - b.to());
     // Unlike zero, negative zero is an identity that the compiler may drop.
     gaps.fold(-T::ZERO, |sum, gap| sum + gap * gap)
-}
-
-/// Row `index` of a matrix with `width` columns.
-#[inline(always)]
-fn row<E>(matrix: &[E], index: usize, width: usize) -> &[E] {
-    let start = index * width;
-    matrix.get(start..start + width).unwrap_or_default()
 }
 
 /// Attention over buffers whose lengths have been checked.
