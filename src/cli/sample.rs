@@ -169,6 +169,9 @@ impl Job<'_> {
 
         let mut watch = Watch::start();
         let fit = design.fit(&mut watch)?;
+        fit.record().notes[design.notes().len()..]
+            .iter()
+            .for_each(shared::note);
         drop(design);
         let predictions = new_rows
             .map(|rows| fit.predict(&rows, &mut watch))

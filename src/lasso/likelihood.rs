@@ -115,7 +115,7 @@ impl<T: Lane + ComplexField> Likelihood<T> {
             gradients
                 .iter_mut()
                 .zip(more_gradients)
-                .for_each(|(sum, x)| *sum = *sum + x);
+                .for_each(|(sum, x)| *sum += x);
         }
         losses.iter_mut().for_each(|loss| *loss -= self.padding);
         (losses, gradients)

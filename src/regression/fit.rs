@@ -102,6 +102,7 @@ pub struct Fit {
 impl Fit {
     pub(super) fn new(design: &Design, fit: lasso::Fit) -> Self {
         let settings = &design.settings;
+        let floor = fit.lambda_floor.map(|floor| format!("the predictors can separate the two classes, so the prior of lambda starts at {floor}; with no floor the coefficients would be unbounded"));
         let posterior = if settings.standardized {
             fit.standardized
         } else {
@@ -136,7 +137,7 @@ impl Fit {
             evaluations: posterior.evaluations,
             diagnostics: json!(posterior.diagnostics),
             chains: posterior.chains,
-            notes: design.notes.clone(),
+            notes: design.notes.iter().cloned().chain(floor).collect(),
         };
         Self::summarise(record, posterior.draws)
     }

@@ -20,7 +20,7 @@ const STORED_VALUES: usize = 1 << 24;
 const STUCK: usize = 6;
 /// Where more draws than this are stuck, or more moves diverge, there may be a region that the
 /// chains cannot enter, and standard errors cannot see it.
-const MAX_STUCK: f64 = 0.01;
+const MAX_STUCK: f64 = 0.004;
 const MAX_DIVERGENT: f64 = 0.05;
 
 /// Draws from the posterior. The first mode's chains begin at `cloud`, if there is one.

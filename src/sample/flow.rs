@@ -13,6 +13,10 @@ use crate::linalg::Matrix;
 
 const MAX_LAYERS: usize = 40;
 const AFFINE_STEP: f64 = 0.3;
+/// Where the drift's non-affine variance is below `NEARLY_GAUSSIAN`, the affine move is close to
+/// Newton's, and takes this step with no momentum.
+const NEWTON_STEP: f64 = 0.9;
+const NEARLY_GAUSSIAN: f64 = 0.1;
 const SHAPE_STEP: f64 = 0.4;
 const MOMENTUM: f64 = 0.5;
 
@@ -78,7 +82,12 @@ pub(super) fn flow(
         previous = affine;
         let kept = if oscillating { 0.0 } else { MOMENTUM };
         velocity.values.iter_mut().for_each(|v| *v *= kept);
-        accelerate(&mut velocity, &residuals, rate);
+        if residuals.total < NEARLY_GAUSSIAN {
+            add_affine_move(&mut points, &residuals, rate * NEWTON_STEP);
+        } else {
+            add_affine_move(&mut velocity, &residuals, rate * AFFINE_STEP);
+        }
+        add_shape_move(&mut velocity, &residuals, rate * SHAPE_STEP);
         crate::linalg::add_scaled(&mut points.values, 1.0, &velocity.values);
     }
     Ok(Flowed {
@@ -88,18 +97,15 @@ pub(super) fn flow(
     })
 }
 
-/// Adds one layer's move to `velocity`, which has one particle a row.
-fn accelerate(velocity: &mut Matrix, residuals: &Residuals, rate: f64) {
+/// Adds the linear attention's move to `to`, which has one particle a row.
+fn add_affine_move(to: &mut Matrix, residuals: &Residuals, step: f64) {
     let Residuals {
         cloud,
         curvature,
         drift,
-        moves,
-        reshapings,
         ..
     } = residuals;
-    let d = velocity.width;
-    let step = rate * AFFINE_STEP;
+    let d = to.width;
     let precision = |w: f64| (1.0 - step + step * w).max(0.5);
     let root = Matrix::from_fn(d, d, |i, j| cloud.sds[i] * cloud.root.row(i)[j]);
     let stretch = Matrix::product(
@@ -107,21 +113,29 @@ fn accelerate(velocity: &mut Matrix, residuals: &Residuals, rate: f64) {
         curvature.map(|w| precision(w).sqrt().recip() - 1.0).view(),
     );
     let stretch = Matrix::product(stretch.view(), cloud.inverse.view());
-    velocity.add_product(1.0, cloud.t.t(), stretch.t());
-    velocity.shift_rows(
+    to.add_product(1.0, cloud.t.t(), stretch.t());
+    to.shift_rows(
         -step,
         &root.apply(&curvature.apply(|w| precision(w).recip(), drift)),
     );
+}
 
-    // The other coordinates follow along their regression on the one being reshaped, which
-    // leaves the correlations alone.
+/// Adds the landmark attention's move. The other coordinates follow along their regression on
+/// the one being reshaped, which leaves the correlations alone.
+fn add_shape_move(to: &mut Matrix, residuals: &Residuals, step: f64) {
+    let Residuals {
+        cloud,
+        moves,
+        reshapings,
+        ..
+    } = residuals;
     let mut carry = cloud.correlations.clone();
     for (row, reshaping) in carry.rows_mut().zip(reshapings) {
         let overlap: f64 = row.iter().map(|r| r.abs().powi(3)).sum();
-        let gain = (rate * SHAPE_STEP / overlap).min(0.5 / reshaping.steepest);
+        let gain = (step / overlap).min(0.5 / reshaping.steepest);
         row.iter_mut()
             .zip(&cloud.sds)
             .for_each(|(r, sd)| *r *= gain * sd);
     }
-    velocity.add_product(1.0, moves.t(), carry.view());
+    to.add_product(1.0, moves.t(), carry.view());
 }

@@ -119,7 +119,8 @@ pub(super) struct Residuals {
     pub reshapings: Vec<Reshaping>,
     /// The largest error of a mean, in sds, if the target were Gaussian.
     pub mean_error: f64,
-    total: f64,
+    /// See [`Gate::total`].
+    pub total: f64,
     /// With respect to `t`.
     gradients: Matrix,
     /// Per sd.
