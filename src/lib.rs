@@ -1,5 +1,6 @@
 //! Moves clouds of particles so that they stand for a probability density.
 
+pub mod checkpoint;
 #[cfg(feature = "cuda")]
 #[path = "../cuda/mod.rs"]
 pub mod cuda;
