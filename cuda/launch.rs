@@ -89,8 +89,10 @@ impl Cuda {
         self.stream.context().bind_to_thread()?;
         let kernel = self.kernels.get(name)?;
         if grid.shared > PLAIN_SHARED {
+            // Other threads share the kernel, so it gets the whole limit. That leaves it none for
+            // static shared memory.
             let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
-            kernel.set_attribute(limit, count(grid.shared)? as i32)?;
+            kernel.set_attribute(limit, count(self.shared_limit)? as i32)?;
         }
         let config = LaunchConfig {
             grid_dim: (count(grid.blocks)?, 1, 1),

@@ -18,9 +18,9 @@ pub use error::Error;
 pub use tuning::Tuning;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
-use cudarc::driver::{CudaContext, CudaStream};
+use cudarc::driver::{CudaContext, CudaModule, CudaStream};
 use cudarc::nvrtc::Ptx;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 /// Empty if the kernels were not compiled.
 const FATBIN: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin"));
@@ -45,30 +45,16 @@ pub struct Cuda {
 }
 
 impl Cuda {
-    /// Loads the driver and the kernels.
+    /// Opens the card. The driver and the kernels are loaded once, and stay until the process ends.
     pub fn new() -> Result<Self, Error> {
-        // SAFETY: this only loads the system's driver. cudarc panics if it is used without one.
-        if !unsafe { sys::is_culib_present() } {
-            return Err(Error::NoDriver);
-        }
-        if FATBIN.is_empty() {
-            return Err(Error::NoKernels(KERNELS));
-        }
-        let context = CudaContext::new(0)?;
-        // SAFETY: there is one stream, so no event is needed to order work between streams.
-        unsafe { context.disable_event_tracking() };
-        let (major, minor) = context.compute_capability()?;
-        if (major, minor) < (7, 5) {
-            return Err(Error::OldCard { major, minor });
-        }
-        let module = context.load_module(Ptx::from_binary(FATBIN.to_vec()))?;
+        let (context, module) = open()?;
         let count = |attribute| context.attribute(attribute).map(|n| n.max(1) as usize);
         Ok(Self {
             tuning: Tuning::default(),
             stream: context.default_stream(),
             kernels: launch::Kernels::new(module),
             scratch: buffer::Scratch::default(),
-            turing: major == 7,
+            turing: context.compute_capability()?.0 == 7,
             multiprocessors: count(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_limit: count(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         })
@@ -83,4 +69,29 @@ impl Cuda {
     pub fn synchronize(&self) -> Result<(), Error> {
         Ok(self.stream.synchronize()?)
     }
+}
+
+/// The card's context with the kernels in it. Making one takes far longer than most jobs.
+fn open() -> Result<(Arc<CudaContext>, Arc<CudaModule>), Error> {
+    static OPENED: Mutex<Option<(Arc<CudaContext>, Arc<CudaModule>)>> = Mutex::new(None);
+    let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(opened) = &*opened {
+        return Ok(opened.clone());
+    }
+    // SAFETY: this only loads the system's driver. cudarc panics if it is used without one.
+    if !unsafe { sys::is_culib_present() } {
+        return Err(Error::NoDriver);
+    }
+    if FATBIN.is_empty() {
+        return Err(Error::NoKernels(KERNELS));
+    }
+    let context = CudaContext::new(0)?;
+    // SAFETY: there is one stream, so no event is needed to order work between streams.
+    unsafe { context.disable_event_tracking() };
+    let (major, minor) = context.compute_capability()?;
+    if (major, minor) < (7, 5) {
+        return Err(Error::OldCard { major, minor });
+    }
+    let module = context.load_module(Ptx::from_binary(FATBIN.to_vec()))?;
+    Ok(opened.insert((context, module)).clone())
 }
