@@ -47,8 +47,10 @@ struct GeneralAttention {
 
   // The online softmax. The 16 threads that share a query are neighbouring lanes.
   DEVICE void to_weights(float (&scores)[4][4], const Softmax& a, const Share& share, u32 key) {
+    float biases[4];
     UNROLLED (int j = 0; j < 4; j++) {
       const WideBias bias(a, share.batch, min(key + across + j, a.keys - 1));
+      biases[j] = bias.high;
       UNROLLED (int i = 0; i < 4; i++) {
         const bool seen = key + across + j < Share::visible(a, share.first_query + down + i);
         scores[i][j] = seen ? fmaf(a.scale, scores[i][j], (bias.high - anchor[i]) + bias.low) : -INFINITY;
@@ -58,7 +60,15 @@ struct GeneralAttention {
       float top = reference[i], sum = 0;
       UNROLLED (int j = 0; j < 4; j++) top = max(top, scores[i][j]);
       top = max_lanes(top, 16);
-      UNROLLED (int j = 0; j < 4; j++) sum += scores[i][j] = fast_exp2(scores[i][j] - top);
+      const u32 query = min(share.first_query + down + i, a.queries - 1);
+      UNROLLED (int j = 0; j < 4; j++) {
+        float exponent = scores[i][j] - top;
+        if (a.score == SHIFT && key + across + j < a.keys) {
+          exponent += logit_residue(a, share.batch, query, key + across + j, anchor[i], biases[j] - anchor[i],
+                                    scores[i][j], top);
+        }
+        sum += scores[i][j] = fast_exp2(exponent);
+      }
       kept[i] = fast_exp2(reference[i] - top);
       total[i] = fmaf(total[i], kept[i], sum), reference[i] = top;
     }

@@ -10,9 +10,10 @@ template <int D> struct RegisterAttention {
   static constexpr int STEP = D <= 4 ? 8 : D == 8 ? 4 : 2;
 
   struct alignas(16) Tile {
-    float keys[TILE * D], values[TILE * D], biases[TILE * 2];
+    float keys[TILE * D], values[TILE * D], biases[TILE * 2], top_biases[TILE / 32];
   };
 
+  u32 batch, row;
   float query[D], anchor = 0, reference = NO_LOGIT, total = 0, sums[D] = {};
 
   static DEVICE void read(float* to, const Rows& rows, u32 batch, u32 row, u32 dim) {
@@ -26,10 +27,13 @@ template <int D> struct RegisterAttention {
     if (a.score != SHIFT) read(tile.values + threadIdx.x * D, a.v, batch, row, a.value_dim);
     const WideBias bias = key < a.keys ? WideBias(a, batch, row) : WideBias();
     tile.biases[2 * threadIdx.x] = bias.high, tile.biases[2 * threadIdx.x + 1] = bias.low;
+    const float top = max_lanes(bias.high, 32);
+    if (threadIdx.x % 32 == 0) tile.top_biases[threadIdx.x / 32] = top;
   }
 
   // Adds the first `visible` keys of a tile. It is summed apart, which keeps long sums accurate.
-  template <int SCORE> DEVICE void absorb(const Tile& tile, int visible, float scale) {
+  template <int SCORE, bool REFINE = false>
+  DEVICE void absorb(const Softmax& a, const Tile& tile, u32 first_key, int visible) {
     float tile_total = 0, tile_sums[D] = {};
     for (int first = 0; first < visible; first += STEP) {
       float x[STEP * D], biases[STEP * 2], logits[STEP], top = reference;
@@ -42,7 +46,7 @@ template <int D> struct RegisterAttention {
           if (SCORE != DOT) key -= query[c];
           score = fmaf(key, SCORE == DOT ? query[c] : -key, score);
         }
-        logits[j] = fmaf(scale, score, (biases[2 * j] - anchor) + biases[2 * j + 1]);
+        logits[j] = fmaf(a.scale, score, (biases[2 * j] - anchor) + biases[2 * j + 1]);
         if (SCORE != SHIFT && first + j >= visible) logits[j] = -INFINITY;
         top = max(top, logits[j]);
       }
@@ -53,7 +57,12 @@ template <int D> struct RegisterAttention {
       }
       if (SCORE != SHIFT) load_vector<STEP * D>(x, tile.values + first * D);
       UNROLLED (int j = 0; j < STEP; j++) {
-        const float weight = fast_exp2(logits[j] - reference);
+        float exponent = logits[j] - reference;
+        if (REFINE && first + j < visible) {
+          const u32 key = sorted_row(a, batch, min(first_key + first + j, a.keys - 1));
+          exponent += logit_residue(a, batch, row, key, anchor, biases[2 * j] - anchor, logits[j], reference);
+        }
+        const float weight = fast_exp2(exponent);
         tile_total += weight;
         UNROLLED (int c = 0; c < D; c++) tile_sums[c] = fmaf(weight, x[j * D + c], tile_sums[c]);
       }
@@ -77,9 +86,10 @@ template <int D> struct RegisterAttention {
   DEVICE void run(const Softmax& a) {
     __shared__ Tile tile;
     const Share share(a, TILE, 1);
-    const u32 batch = share.batch, position = share.first_query + threadIdx.x;
+    const u32 position = share.first_query + threadIdx.x, visible = Share::visible(a, position);
+    batch = share.batch;
     if (Plan(a, batch).planes) return;
-    const u32 row = sorted_row(a, batch, min(position, a.queries - 1)), visible = Share::visible(a, position);
+    row = sorted_row(a, batch, min(position, a.queries - 1));
     read(query, a.q, batch, row, a.dim);
     if (a.score == SHIFT) anchor = WideBias(a, batch, row).high;
 
@@ -94,9 +104,11 @@ template <int D> struct RegisterAttention {
         fill(tile, a, batch, key);
         __syncthreads();  // The tile is whole.
         const int count = min(int(visible - key), TILE);
-        if (a.score == SHIFT) absorb<SHIFT>(tile, count, a.scale);
-        if (a.score == DISTANCE) absorb<DISTANCE>(tile, count, a.scale);
-        if (a.score == DOT) absorb<DOT>(tile, count, a.scale);
+        bool refine = false;
+        UNROLLED (int warp = 0; warp < TILE / 32; warp++) refine |= tile.top_biases[warp] - anchor > LARGE_GAIN;
+        if (a.score == SHIFT) refine ? absorb<SHIFT, true>(a, tile, key, count) : absorb<SHIFT>(a, tile, key, count);
+        if (a.score == DISTANCE) absorb<DISTANCE>(a, tile, key, count);
+        if (a.score == DOT) absorb<DOT>(a, tile, key, count);
       }
     }
 

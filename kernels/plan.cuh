@@ -81,6 +81,25 @@ struct WideBias {
   }
 };
 
+// A key whose bias exceeds the query's by this much can matter from far away. Its logit is then a
+// small difference of large terms, and f32 rounds those too coarsely.
+constexpr float LARGE_GAIN = 8;
+
+// What a cloud's f32 `logit` lacks, found in f64 for the few pairs where that shows. `gain` is
+// the key's bias less `anchor`, and `top` the query's largest logit so far.
+DEVICE float logit_residue(const Softmax& a, u32 batch, u32 query, u32 key, float anchor, float gain, float logit,
+                           float top) {
+  if (!(gain > LARGE_GAIN && (gain > 3 * LARGE_GAIN || gain - logit > 2 * LARGE_GAIN) && logit > top - 16)) return 0;
+  double square = 0;
+#pragma unroll 1
+  for (u32 c = 0; c < a.dim; c++) {
+    const double gap = double(load(a.k, batch, key, c)) - load(a.q, batch, query, c);
+    square += gap * gap;
+  }
+  const float residue = float(bias_logit(a, batch, key) - anchor - a.scale * square - logit);
+  return fabsf(residue) < 32 ? residue : 0;  // Any more could overflow a weight.
+}
+
 // Where row `row` of a packed array holds coordinate `column`, in its first plane.
 DEVICE u64 packed_offset(const Packed& p, u32 planes, u32 rows, u32 dim, u32 batch, u32 row, u32 column) {
   const u64 start = u64(batch) * div_ceil(dim, p.chunk_dim) * rows * p.planes;

@@ -39,7 +39,7 @@ on() {
 on none "$driver_tests" no_driver
 WASSERFLOW="$builds/without-kernels" on plain "$driver_tests" no_kernels
 on plain "$driver_tests" library:: stand_in --skip offsets_past_32_bits
-PROPTEST_CASES=8 on plain "$operator_tests" cuda_ gpu::
+on plain "$operator_tests" cuda_ gpu::
 small=(gpu::few_dimensions gpu::many_dimensions gpu::tensor_cores gpu::narrow gpu::skipping gpu::trace)
 PROPTEST_CASES=4 on asan "$operator_tests" "${small[@]}" cuda_eager::shrinkage_matches &
 asan=$!
