@@ -10,14 +10,16 @@ on_cortex_m4() {
   timeout 60 qemu-system-arm -M mps2-an386 -display none -monitor none -serial none \
     -semihosting -icount shift=0 -kernel "$1"
 }
+# Link-time optimisation would only slow the host's builds.
+host() { CARGO_PROFILE_RELEASE_LTO=false cargo "$1" --locked --release -q "${@:2}"; }
 flash() { arm-none-eabi-size "$1" | awk 'NR == 2 { print $1 + $2 }'; }
 
 echo "-- The firmware against quadrature, and both boards against the host"
 cd "$root/examples/firmware"
 cargo fmt --check
-cargo test --locked --release -q --test tracker --test flow -- --nocapture
-cargo test --locked --release -q --doc
-cargo run --locked --release -q --example demo | tee "$out/host.txt"
+host test --test tracker --test flow -- --nocapture
+host test --doc
+host run --example demo | tee "$out/host.txt"
 for target in $arm $riscv; do
   cross "$target" run -q --example demo | diff "$out/host.txt" -
 done
@@ -62,7 +64,7 @@ cross $riscv run -q --example measure
 for target in $arm $riscv; do
   cross "$target" clippy -q --lib --examples --all-features -- -D warnings
 done
-cargo clippy --locked --release -q --test tracker --test flow --example demo -- -D warnings
+host clippy --test tracker --test flow --example demo -- -D warnings
 
 echo "-- The C interface"
 cd "$root/bindings/c"
