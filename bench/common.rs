@@ -6,8 +6,12 @@ use rand_distr::StandardNormal;
 use rand_xoshiro::Xoshiro256PlusPlus;
 use std::time::Duration;
 
-/// Settings that take under a second a shape.
+/// Settings that take under a second a shape. As in the program, the calling thread is a worker too.
 pub fn quick() -> Criterion {
+    rayon::ThreadPoolBuilder::new()
+        .use_current_thread()
+        .build_global()
+        .unwrap();
     Criterion::default()
         .sample_size(10)
         .nresamples(2000)

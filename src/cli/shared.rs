@@ -31,6 +31,8 @@ impl Options {
     pub fn start_threads(&self) -> Result<(), Failure> {
         rayon::ThreadPoolBuilder::new()
             .num_threads(self.threads.unwrap_or(0))
+            // From outside the pool, every parallel loop would cost a sleep and a wake.
+            .use_current_thread()
             .build_global()
             .map_err(|cause| Failure::input(format!("{cause}; try a smaller --threads")))
     }

@@ -33,6 +33,8 @@ pub struct Plan {
     pub in_range: bool,
     /// Whether centred dot products are accurate and every pair of tiles can be summed symmetrically.
     pub compact: bool,
+    /// The logit that a compact cloud measures all its weights and sums from.
+    pub reference: f64,
 }
 
 /// The least and greatest of some numbers.
@@ -94,6 +96,7 @@ impl Plan {
             cutoff: negligible::<T>(shape.rows),
             in_range,
             compact,
+            reference: scale * f64::midpoint(low, high),
         }
     }
 }
@@ -129,7 +132,7 @@ pub struct Buffers<'a, T> {
     pub own_logits: &'a mut [Row<f64>],
     pub peaks: &'a mut [Row<f64>],
     pub sums: &'a mut [Row<T>],
-    points: &'a mut [Row<T>],
+    pub points: &'a mut [Row<T>],
     values: &'a mut [Row<T>],
     centres: &'a mut [T],
     summaries: &'a mut [[f64; 2]],
@@ -157,13 +160,14 @@ pub struct Tile<'a, T> {
     /// The row `w = 2^(bias - reference)`, then a row `w (z - centre)` a coordinate.
     pub values: &'a [Row<T>],
     pub centre: &'a [T],
+    /// This and `tight` mean nothing in a compact cloud.
     pub reference: f64,
     /// Whether the tile is small enough for the symmetric sum.
     pub tight: bool,
 }
 
 /// Running sums of a run of tiles, in units of `2^peak` for each particle: the total weight, then
-/// the weighted shift in each coordinate.
+/// the weighted shift in each coordinate. A compact cloud sums centred positions, not shifts.
 pub type Sums<'a, T> = (Per<'a, Row<f64>>, Per<'a, Row<T>>);
 
 impl<'a, T: Tuned> Buffers<'a, T> {
@@ -207,12 +211,16 @@ impl<'a, T: Tuned> Buffers<'a, T> {
                         row[lane] = x;
                     }
                 }
-                let (bias, reach) = match plan.compact {
-                    true => (centre_on_mean(plan.scale, mean, points, centre, own), 0.0),
-                    false => (*own, centre_on_box(points, centre)),
-                };
-                summary.0[0] = [weigh(plan.level, &bias, points, centre, values.0), reach];
-                peak.0[0] = *own;
+                if plan.compact {
+                    let bias = centre_on_mean(plan.scale, mean, points, centre, own);
+                    weigh(plan, &bias, plan.reference, points, centre, values.0);
+                    peak.0[0] = [plan.reference; TILE];
+                } else {
+                    let ([low, high], reach) = (extent(own), centre_on_box(points, centre));
+                    let reference = f64::midpoint(low, high);
+                    weigh(plan, own, reference, points, centre, values.0);
+                    (summary.0[0], peak.0[0]) = ([reference, reach], *own);
+                }
                 sums.0.fill([T::zero(); TILE]);
             },
         );
@@ -276,26 +284,24 @@ fn centre_on_box<T: Tuned>(points: &[Row<T>], centre: &mut [T]) -> f64 {
     reach
 }
 
-/// Fills [`Tile::values`], and returns [`Tile::reference`].
+/// Fills [`Tile::values`].
 fn weigh<T: Tuned>(
-    level: Level,
+    plan: Plan,
     bias: &Row<f64>,
+    reference: f64,
     points: &[Row<T>],
     centre: &[T],
     values: &mut [Row<T>],
-) -> f64 {
-    let [low, high] = extent(bias);
-    let reference = f64::midpoint(low, high);
+) {
     // A range that overflows here also keeps the tile out of the symmetric sum.
     let mut weights = bias.map(|bias| T::of(bias - reference));
-    powers(level, &mut weights);
+    powers(plan.level, &mut weights);
     values[0] = weights;
     for ((value, row), &centre) in values[1..].iter_mut().zip(points).zip(centre) {
         for ((value, &x), weight) in value.iter_mut().zip(row).zip(weights) {
             *value = weight * (x - centre);
         }
     }
-    reference
 }
 
 /// Fills the boxes of a subtree: its root's, then its left child's subtree, then its right's.

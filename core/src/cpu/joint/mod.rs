@@ -52,35 +52,41 @@ fn interact<T: Tuned>(level: Level, fork: &dyn Fork, job: Job<'_, T>, mut buffer
     for (place, &entry) in (0..).zip(&*buffers.order) {
         buffers.place[order::index(entry)] = place;
     }
-    let buffers = &buffers;
     let out = (Per(job.shift, TILE * dim), Per(job.own, TILE));
-    let cost = TILE * (dim + 4);
-    for_each(fork, 0..rows.div_ceil(TILE), cost, out, &|tile,
-                                                        (
-        Per(shift, _),
-        Per(own, _),
-    )| {
-        let mut lead: Row<T> = [T::zero(); TILE];
-        let places = &buffers.place[tile * TILE..];
-        for (((shift, own), lead), &place) in shift
-            .chunks_exact_mut(dim)
-            .zip(&mut *own)
-            .zip(&mut lead)
-            .zip(places)
+    let task = |tile: usize, out: (Per<'_, T>, Per<'_, T>)| {
+        finish(plan, &buffers, tile * TILE, out.0.0, out.1.0)
+    };
+    for_each(fork, 0..rows.div_ceil(TILE), TILE * (dim + 4), out, &task);
+}
+
+/// Turns sums into the shifts and own weights of up to a tile of particles, from the `first`.
+fn finish<T: Tuned>(
+    plan: Plan,
+    buffers: &Buffers<'_, T>,
+    first: usize,
+    shifts: &mut [T],
+    own: &mut [T],
+) {
+    let dim = plan.shape.dim;
+    let mut lead = [T::zero(); TILE];
+    for (at, (shift, own)) in shifts.chunks_exact_mut(dim).zip(&mut *own).enumerate() {
+        let place = buffers.place[first + at] as usize;
+        let (tile, lane) = (place / TILE, place % TILE);
+        let sums = &buffers.sums[tile * (dim + 1)..][..=dim];
+        *own = sums[0][lane].recip();
+        lead[at] = T::of(buffers.own_logits[tile][lane] - buffers.peaks[tile][lane]);
+        for ((shift, sum), point) in shift
+            .iter_mut()
+            .zip(&sums[1..])
+            .zip(&buffers.points[tile * dim..])
         {
-            let (tile, lane) = (place as usize / TILE, place as usize % TILE);
-            let sums = &buffers.sums[tile * (dim + 1)..][..=dim];
-            *own = sums[0][lane].recip();
-            *lead = T::of(buffers.own_logits[tile][lane] - buffers.peaks[tile][lane]);
-            for (shift, sum) in shift.iter_mut().zip(&sums[1..]) {
-                *shift = sum[lane] * *own;
-            }
+            *shift = sum[lane] * *own - if plan.compact { point[lane] } else { T::zero() };
         }
-        powers(level, &mut lead);
-        own.iter_mut()
-            .zip(lead)
-            .for_each(|(own, weight)| *own *= weight);
-    });
+    }
+    powers(plan.level, &mut lead);
+    own.iter_mut()
+        .zip(lead)
+        .for_each(|(own, weight)| *own *= weight);
 }
 
 /// Replaces each `x` by `2^x`.

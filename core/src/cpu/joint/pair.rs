@@ -57,11 +57,11 @@ pub fn symmetric<T: Tuned>(
         let scale = T::of(-plan.scale);
         dispatch!(level, simd => exponentiate::<T, _, true>(simd, scale, far, kernel));
     }
-    gather(level, &scratch.kernel, a, b, &mut scratch.partial, a_sums);
+    gather(plan, &scratch.kernel, a, b, &mut scratch.partial, a_sums);
     if let Some(b_sums) = b_sums {
         dispatch!(level, simd => mirror(simd, b.count, scratch));
         gather(
-            level,
+            plan,
             &scratch.transposed,
             b,
             a,
@@ -122,13 +122,18 @@ fn mirror<T: Tuned, S: Simd>(simd: S, rows: usize, scratch: &mut Scratch<T>) {
 /// Adds what `queries` take from `keys` to their sums. `kernel` has a row a key.
 #[inline(never)]
 fn gather<T: Tuned>(
-    level: Level,
+    plan: Plan,
     kernel: &Square<T>,
     queries: &Tile<'_, T>,
     keys: &Tile<'_, T>,
     partial: &mut Square<T>,
     (Per(peaks, _), Per(sums, _)): Sums<'_, T>,
 ) {
+    let (level, kernel) = (plan.level, &kernel.0[..keys.count]);
+    if plan.compact {
+        let values = Matrix::Rows(keys.values.as_flattened(), TILE);
+        return contract(level, Product, kernel, values, Earlier::Add, sums);
+    }
     let mut total = [T::zero(); TILE];
     dispatch!(level, simd => {
         let mut gain = total;
@@ -142,7 +147,7 @@ fn gather<T: Tuned>(
         for first in (0..sums.len()).step_by(TILE) {
             let partial = &mut partial.0[..TILE.min(sums.len() - first)];
             let values = Matrix::Rows(keys.values[first..].as_flattened(), TILE);
-            contract(level, Product, &kernel.0[..keys.count], values, Earlier::Replace, partial);
+            contract(level, Product, kernel, values, Earlier::Replace, partial);
             for (row, partial) in (first..).zip(&*partial) {
                 let sum = &mut sums[row];
                 if row == 0 {

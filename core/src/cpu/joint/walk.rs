@@ -147,13 +147,11 @@ fn sum<T: Tuned>(
     let plan = cloud.plan;
     let other = b.as_ref().unwrap_or(&a);
     let tiles = [cloud.tile(a.first), cloud.tile(other.first)];
-    let range = if plan.compact {
-        0.0
-    } else {
-        let ([a_low, a_high], [b_low, b_high]) =
-            (cloud.bounds(a.node)[0], cloud.bounds(other.node)[0]);
-        a_high.max(b_high) - a_low.min(b_low)
-    };
+    if plan.compact {
+        return pair::symmetric(plan, scratch, &tiles, 0.0, a.sums, b.map(|b| b.sums));
+    }
+    let [[a_low, a_high], [b_low, b_high]] = [&a, other].map(|span| cloud.bounds(span.node)[0]);
+    let range = a_high.max(b_high) - a_low.min(b_low);
     let b = b.map(|b| b.sums);
     if tiles[0].tight && tiles[1].tight && range <= bias_range::<T>() {
         return pair::symmetric(plan, scratch, &tiles, range, a.sums, b);
