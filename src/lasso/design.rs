@@ -1,6 +1,7 @@
 //! The caller's predictors, with what it takes to standardise them.
 
 use super::Error;
+use rayon::prelude::*;
 
 /// Values beyond this overflow a sum of squares.
 pub(super) const LARGEST: f64 = 1e140;
@@ -31,21 +32,26 @@ impl<'a> Design<'a> {
         if rows < 3 {
             return Err(Error::TooFewRows(rows));
         }
-        if let Some(at) = values.iter().position(|x| x.is_nan() || x.abs() > LARGEST) {
+        // Measuring from the first row makes a constant column's sd exactly zero.
+        let first = &values[..columns];
+        let refused = |x: f64| x.is_nan() | (x.abs() > LARGEST);
+        let shifts = column_means(values, first, |x, origin| {
+            if refused(x) { f64::NAN } else { x - origin }
+        });
+        if shifts.iter().any(|shift| shift.is_nan())
+            && let Some(at) = values.iter().position(|&x| refused(x))
+        {
             return Err(Error::Predictor {
                 row: at / columns,
                 column: at % columns,
             });
         }
-        // Measuring from the first row makes a constant column's sd exactly zero.
-        let first = &values[..columns];
-        let shifts = column_means(values, first, |x| x);
         let means: Vec<f64> = first
             .iter()
             .zip(shifts)
             .map(|(x, shift)| x + shift)
             .collect();
-        let variances = column_means(values, &means, |x| x * x);
+        let variances = column_means(values, &means, |x, mean| (x - mean) * (x - mean));
         let sds: Vec<f64> = variances.into_iter().map(f64::sqrt).collect();
         match sds.iter().position(|&sd| sd == 0.0) {
             Some(column) => Err(Error::ConstantPredictor { column }),
@@ -69,14 +75,24 @@ impl<'a> Design<'a> {
     }
 }
 
-/// The mean of `f(x - origin)` down each column.
-fn column_means(values: &[f64], origin: &[f64], f: impl Fn(f64) -> f64) -> Vec<f64> {
-    let mut sums = vec![0.0; origin.len()];
-    for row in values.chunks_exact(origin.len()) {
-        for ((sum, x), origin) in sums.iter_mut().zip(row).zip(origin) {
-            *sum += f(x - origin);
+/// The mean of `f(x, origin)` down each column.
+fn column_means(values: &[f64], origin: &[f64], f: impl Fn(f64, f64) -> f64 + Sync) -> Vec<f64> {
+    /// Rows in a task. Being fixed, it keeps the order of the sums on any number of threads.
+    const BLOCK: usize = 4096;
+    let block_sums = |block: &[f64]| {
+        let mut sums = vec![0.0; origin.len()];
+        for row in block.chunks_exact(origin.len()) {
+            for ((sum, &x), &origin) in sums.iter_mut().zip(row).zip(origin) {
+                *sum += f(x, origin);
+            }
         }
-    }
+        sums
+    };
+    let blocks: Vec<_> = values
+        .par_chunks(BLOCK * origin.len())
+        .map(block_sums)
+        .collect();
     let rows = (values.len() / origin.len()) as f64;
-    sums.into_iter().map(|sum| sum / rows).collect()
+    let mean = |column| blocks.iter().map(|sums| sums[column]).sum::<f64>() / rows;
+    (0..origin.len()).map(mean).collect()
 }

@@ -23,10 +23,18 @@ pub enum Cell {
 
 impl Cell {
     /// Reads a trimmed cell.
-    #[inline]
+    #[inline(always)]
     pub fn of(cell: &[u8]) -> Self {
         match fast_float2::parse::<f64, _>(cell) {
             Ok(value) if value.is_finite() => Self::marked(value, cell, Decimal::Point),
+            parsed => Self::unusual(cell, parsed),
+        }
+    }
+
+    /// Reads a cell that is no plain finite number.
+    #[inline(never)]
+    fn unusual(cell: &[u8], parsed: fast_float2::Result<f64>) -> Self {
+        match parsed {
             Ok(value) if value.is_nan() && cell.len() > 3 => Self::Missing,
             _ if USUAL_MISSING.iter().any(|mark| mark.as_bytes() == cell) => Self::Missing,
             _ if cell[0].is_ascii_alphabetic() => Self::Text,
@@ -55,10 +63,8 @@ impl Cell {
     /// Classifies a number whose `spelling` has a point where the file has `mark`.
     #[inline]
     fn marked(value: f64, spelling: &[u8], mark: Decimal) -> Self {
-        let digits = match spelling {
-            [b'-' | b'+', rest @ ..] => rest,
-            all => all,
-        };
+        // Signs come at random, so a branch on them would often be mispredicted.
+        let digits = &spelling[usize::from((spelling[0] == b'-') | (spelling[0] == b'+'))..];
         match digits.iter().position(|&byte| byte == b'.') {
             None => Self::Number(value, None),
             Some(point @ 1..=3)
@@ -177,23 +183,16 @@ impl MissingMarks {
     }
 
     /// Reads a trimmed cell, in a column whose mark is `decimal`.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, cell: &[u8], decimal: Option<Decimal>) -> Cell {
-        match self.texts.iter().any(|mark| mark.as_bytes() == cell) {
-            true => Cell::Missing,
-            false => self.apply(Cell::of(cell), decimal),
+        let found = Cell::of(cell);
+        if self.texts.is_empty() {
+            return found;
         }
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.texts.is_empty()
-    }
-
-    /// What was `found`, unless it is a number that marks a missing cell, in either reading of it.
-    #[inline]
-    pub fn apply(&self, found: Cell, decimal: Option<Decimal>) -> Cell {
+        // A number that marks a missing cell does so in either reading of it.
         let marked = |&number: &f64| number == found.value(decimal) || number == found.value(None);
-        if self.numbers.iter().any(marked) {
+        if self.texts.iter().any(|mark| mark.as_bytes() == cell) || self.numbers.iter().any(marked)
+        {
             Cell::Missing
         } else {
             found
@@ -231,39 +230,6 @@ mod tests {
             ("Nan", Text),
         ] {
             assert_eq!(Cell::of(text.as_bytes()), expected, "{text}");
-        }
-    }
-
-    proptest::proptest! {
-        #![proptest_config(proptest::test_runner::Config {
-            cases: 20_000,
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..Default::default()
-        })]
-
-        #[test]
-        fn the_short_reader_agrees_with_the_general_one(text in "-?[0-9]{0,9}[.,.,.,:/eé-]?[0-9]{0,9}[.,]{0,1}[0-9]{0,3}") {
-            let through = format!("é,-1.5,9999999,é{text}");
-            let span = crate::table::grid::Span { through: through.as_bytes(), start: through.len() - text.len() };
-            let mut batch = crate::table::short::Batch::default();
-            batch.set(5, span);
-            batch.read(fearless_simd::Level::new());
-            match batch.get(5) {
-                Some(short) => assert_eq!(short, Cell::of(text.as_bytes())),
-                None => assert!(text.len() > 16 || text.contains('e') || text.parse::<f64>().is_err()),
-            }
-        }
-
-        #[test]
-        fn the_long_reader_rounds_as_the_standard_library_does(text in "-?(0|[0-9]{1,3}|[0-9]{0,8})[....,][0-9]{4,18}[0-9e.é-][0-9]{0,2}") {
-            let through = format!("é,-1.5,9999999,0.1234,é{text}");
-            let span = crate::table::grid::Span { through: through.as_bytes(), start: through.len() - text.len() };
-            let expected = text.parse().ok().map(|value| Number(value, Some(Point)));
-            match crate::table::long::read(span) {
-                None => assert!(!text.starts_with("0.1") || text.len() != 19 || text.contains('e') || expected.is_none()),
-                found => assert_eq!(found, expected),
-            }
         }
     }
 }

@@ -27,6 +27,8 @@ pub enum Problem {
     TooManyCells,
     #[error("it is {0}, not delimited text; save it as CSV in UTF-8")]
     NotText(&'static str),
+    #[error("line {line} is not UTF-8 text; save the file as \"CSV UTF-8\"")]
+    NotUnicode { line: usize },
     #[error("it is empty")]
     Empty,
     #[error("it has a header and no rows")]

@@ -72,50 +72,26 @@ impl<'a> Grid<'a> {
             other => !other.starts_with(b"\""),
         };
         self.lines.extend(0..rows as u32);
-        let is_filled =
-            |row| (0..width).any(|at| !cell::trim(self.cell(row, at).bytes()).is_empty());
+        let is_filled = |row| (0..width).any(|at| !cell::trim(self.cell(row, at)).is_empty());
         (!self.quoted || self.starts.windows(2).all(plainly_quoted)) && (0..rows).all(is_filled)
     }
 
     /// The cell in this row and column, or an empty one past the row's end.
     #[inline(always)]
-    pub fn cell(&self, row: usize, at: usize) -> Span<'_> {
+    pub fn cell(&self, row: usize, at: usize) -> &[u8] {
         if at >= self.width {
-            return Span::default();
+            return &[];
         }
         let text = self.borrowed.unwrap_or(&self.copied);
         let index = row * self.width + at;
-        let (start, end) = (self.starts[index], self.starts[index + 1] - 1);
-        let mut span = Span {
-            through: &text[..end],
-            start,
-        };
-        if at + 1 == self.width && span.bytes().ends_with(b"\r") {
-            span.through = &text[..end - 1];
+        let mut cell = &text[self.starts[index]..self.starts[index + 1] - 1];
+        if at + 1 == self.width {
+            cell = cell.strip_suffix(b"\r").unwrap_or(cell);
         }
-        if self.quoted
-            && let [b'"', .., b'"'] = span.bytes()
-        {
-            span = Span {
-                through: &text[..span.through.len() - 1],
-                start: start + 1,
-            };
+        match (self.quoted, cell) {
+            (true, [b'"', inner @ .., b'"']) => inner,
+            _ => cell,
         }
-        span
-    }
-}
-
-/// A cell with the text before it, so that its last bytes can be loaded as whole words.
-#[derive(Clone, Copy, Default)]
-pub struct Span<'a> {
-    pub through: &'a [u8],
-    pub start: usize,
-}
-
-impl<'a> Span<'a> {
-    #[inline(always)]
-    pub fn bytes(self) -> &'a [u8] {
-        &self.through[self.start..]
     }
 }
 

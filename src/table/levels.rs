@@ -69,7 +69,7 @@ pub fn read(body: &Body, columns: &[usize], missing: &MissingMarks) -> Result<Ve
     let fill = |piece: &mut Vec<Coded>, grid: &Grid| {
         *piece = vec![Coded::default(); columns.len()];
         for (column, &at) in piece.iter_mut().zip(columns) {
-            let code = |row| column.code(cell::trim(grid.cell(row, at).bytes()));
+            let code = |row| column.code(cell::trim(grid.cell(row, at)));
             column.codes = (0..grid.lines.len()).map(code).collect();
         }
     };

@@ -3,8 +3,7 @@
 use super::cell::{self, Cell, MissingMarks};
 use super::grid::Grid;
 use super::rows::Body;
-use super::{Decimal, Problem, long, short};
-use fearless_simd::Level;
+use super::{Decimal, Problem};
 use rayon::prelude::*;
 
 /// How often something was seen in a column, and the first row that had it.
@@ -31,7 +30,7 @@ pub enum Doubt {
 
 impl Tally {
     #[inline(always)]
-    fn add(&mut self, cell: Cell, row: usize, count: usize) {
+    fn add(&mut self, cell: Cell, row: usize) {
         let seen = match cell {
             Cell::Missing => return,
             Cell::Text => &mut self.text,
@@ -39,7 +38,13 @@ impl Tally {
             Cell::Number(_, Some(mark)) => &mut self.proven[mark as usize],
             Cell::Ambiguous(_, mark) => &mut self.ambiguous[mark as usize],
         };
-        seen.extend(Seen { count, first: row }, 0);
+        seen.extend(
+            Seen {
+                count: 1,
+                first: row,
+            },
+            0,
+        );
     }
 
     fn extend(&mut self, later: &Self, offset: usize) {
@@ -138,45 +143,13 @@ pub fn read(
 ) -> Result<(Vec<Parsed>, Vec<u32>, u32), Problem> {
     let fill = |piece: &mut Vec<Parsed>, grid: &Grid| {
         piece.resize_with(columns.len(), Parsed::default);
-        let (mut batch, level) = (short::Batch::default(), Level::new());
         for (Parsed { values, tally }, &(at, decimal)) in piece.iter_mut().zip(columns) {
             *tally = Tally::default();
             values.resize(grid.lines.len(), 0.0);
-            for (start, values) in (0..)
-                .step_by(short::SIZE)
-                .zip(values.chunks_mut(short::SIZE))
-            {
-                let span = |slot| grid.cell(start + slot, at);
-                let is_short = |slot| span(slot).bytes().len() <= 17;
-                let batched = is_short(0) && is_short(values.len() - 1);
-                if batched {
-                    (0..values.len()).for_each(|slot| batch.set(slot, span(slot)));
-                    batch.read(level);
-                }
-                if batched
-                    && missing.is_empty()
-                    && decimal.is_none()
-                    && let Some((read, kinds)) = batch.all(values.len())
-                {
-                    values.copy_from_slice(read);
-                    for (slot, count) in kinds {
-                        tally.add(
-                            batch.get(slot).unwrap_or(Cell::Missing),
-                            start + slot,
-                            count,
-                        );
-                    }
-                    continue;
-                }
-                for (slot, value) in values.iter_mut().enumerate() {
-                    let quick = if batched { batch.get(slot) } else { None };
-                    let cell = match quick.or_else(|| long::read(span(slot))) {
-                        Some(number) => missing.apply(number, decimal),
-                        None => missing.read(cell::trim(span(slot).bytes()), decimal),
-                    };
-                    tally.add(cell, start + slot, 1);
-                    *value = cell.value(decimal);
-                }
+            for (row, value) in values.iter_mut().enumerate() {
+                let cell = missing.read(cell::trim(grid.cell(row, at)), decimal);
+                tally.add(cell, row);
+                *value = cell.value(decimal);
             }
         }
     };

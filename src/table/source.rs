@@ -56,7 +56,7 @@ impl Source {
 
     fn new(bytes: text::Text, name: &str, options: &Options) -> Result<Self, Problem> {
         let mut notes = Vec::new();
-        let mut text = text::normalise(bytes, &mut notes)?;
+        let mut text = text::normalise(bytes)?;
         rows::blank_comments(&mut text);
         let detected = options
             .separator

@@ -2,9 +2,10 @@
 
 use super::{MAX_BYTES, Problem};
 use crate::pages;
-use encoding_rs::{Encoding, WINDOWS_1252};
+use encoding_rs::UTF_8;
 use flate2::read::MultiGzDecoder;
 use rayon::prelude::*;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::DerefMut;
@@ -13,8 +14,6 @@ use std::path::Path;
 const GZIP: [u8; 2] = [0x1F, 0x8B];
 /// What one thread reads of a large file at a time.
 const SHARE: usize = 1 << 23;
-/// How much the encoding detector sees. It is far slower than the parser.
-const ENCODING_SAMPLE: usize = 1 << 16;
 
 /// Formats that get mistaken for a table, by their first bytes.
 const OTHER_FORMATS: [(&[u8], &str); 5] = [
@@ -73,7 +72,7 @@ pub fn read(mut input: impl Read) -> Result<Text, Problem> {
 }
 
 /// Decodes `bytes`, and turns each lone carriage return into a line feed.
-pub fn normalise(bytes: Text, notes: &mut Vec<String>) -> Result<Text, Problem> {
+pub fn normalise(bytes: Text) -> Result<Text, Problem> {
     if let Some((_, format)) = OTHER_FORMATS
         .iter()
         .find(|(start, _)| bytes.starts_with(start))
@@ -84,7 +83,7 @@ pub fn normalise(bytes: Text, notes: &mut Vec<String>) -> Result<Text, Problem> 
     // The usual table needs nothing done, which one pass on all threads can tell.
     let is_plain = |share: &[u8]| share.is_ascii() && memchr::memchr(b'\r', share).is_none();
     let plain = bytes.par_chunks(1 << 17).all(is_plain);
-    let mut text = if plain { bytes } else { decode(bytes, notes) };
+    let mut text = if plain { bytes } else { decode(bytes)? };
     if text.iter().take(64).filter(|&&byte| byte == 0).count() > 2 {
         return Err(Problem::NotText(
             "binary, or UTF-16 with no byte-order mark",
@@ -100,18 +99,20 @@ pub fn normalise(bytes: Text, notes: &mut Vec<String>) -> Result<Text, Problem> 
     Ok(text)
 }
 
-fn decode(bytes: Text, notes: &mut Vec<String>) -> Text {
-    let valid = Encoding::utf8_valid_up_to(&bytes);
-    if valid == bytes.len() {
-        return bytes;
+/// UTF-8, or what a byte-order mark says. A guess at a code page could change a name unseen.
+fn decode(bytes: Text) -> Result<Text, Problem> {
+    match UTF_8.decode(&bytes) {
+        (text, _, true) => {
+            let before = text
+                .split(char::REPLACEMENT_CHARACTER)
+                .next()
+                .unwrap_or_default();
+            let [feeds, returns] = ['\n', '\r'].map(|end| before.matches(end).count());
+            Err(Problem::NotUnicode {
+                line: feeds.max(returns) + 1,
+            })
+        }
+        (Cow::Owned(text), ..) => Ok(Box::new(text.into_bytes())),
+        (Cow::Borrowed(_), ..) => Ok(bytes),
     }
-    let sample = &bytes[valid.saturating_sub(64)..bytes.len().min(valid + ENCODING_SAMPLE)];
-    let detected = csv_nose::detect_encoding(sample);
-    let encoding = Encoding::for_label(detected.name.as_bytes()).unwrap_or(WINDOWS_1252);
-    let (text, encoding, _) = encoding.decode(&bytes);
-    if !detected.has_bom {
-        let name = encoding.name();
-        notes.push(format!("the text is not UTF-8 and was read as {name}"));
-    }
-    Box::new(text.into_owned().into_bytes())
 }

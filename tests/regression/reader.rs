@@ -108,6 +108,18 @@ fn marks_for_missing_match_any_spelling_of_a_number() {
 }
 
 #[test]
+fn a_legacy_code_page_is_refused_by_line() {
+    let refusal = read(b"g,x\r\na,1\r\ncaf\xE9,2\r\n")
+        .err()
+        .unwrap()
+        .to_string();
+    assert!(
+        refusal.contains("line 3") && refusal.contains("UTF-8"),
+        "{refusal}"
+    );
+}
+
+#[test]
 fn what_could_be_misread_is_refused_by_line() {
     let rows = "x,1,10\ny,2,30\nx,4,20\ny,3,50\nx,5,40\n";
     for (text, parts) in [

@@ -124,10 +124,6 @@ pub fn resavings(rows: &[Vec<String>]) -> Vec<(&'static str, Vec<u8>)> {
     let mut all = vec![
         ("UTF-16LE", utf16().flat_map(u16::to_le_bytes).collect()),
         ("UTF-16BE", utf16().flat_map(u16::to_be_bytes).collect()),
-        (
-            "Windows-1252",
-            encoding_rs::WINDOWS_1252.encode(&clean).0.into_owned(),
-        ),
         ("gzip", zipped.finish().unwrap()),
     ];
     all.extend(texts.map(|(name, text)| (name, text.into_bytes())));
