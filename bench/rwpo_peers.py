@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -18,7 +19,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from timing import build, criterion_seconds, median_seconds
+from timing import best_of, build, criterion_seconds, median_seconds
 
 LAMBDA, BETA = 0.5, 1.0
 SHAPES = """128,4,dense 1024,10,dense 4096,2,dense 4096,16,dense 4096,64,dense 4096,128,dense
@@ -102,6 +103,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shapes", nargs="*", default=SHAPES.split())
     parser.add_argument("--keops", action="store_true", help="time KeOps too, which is slow")
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--executable", help="the criterion benchmark, if it is built already")
     arguments = parser.parse_args()
     executable = arguments.executable or build("rwpo")
@@ -111,13 +113,14 @@ def main() -> None:
         h = {"dense": d / 4, "medium": d / 64, "local": (20 / n) ** (2 / d) / 2}[regime]
         cloud = np.random.default_rng(0).standard_normal((n, d), dtype=np.float32)
         expected = reference(cloud, h, slice(8))
-        peers = {}
+        timers: dict[str, Callable[[], float]] = {"wasserflow": partial(criterion_seconds, executable, shape)}
         for name, step in (torch_steps(cloud, h, arguments.keops) | jax_steps(cloud, h)).items():
             np.testing.assert_allclose(
                 step()[:8].tolist(), expected, atol=1e-2, equal_nan=False, err_msg=name
             )
-            peers[name] = median_seconds(step)
-        ours = criterion_seconds(executable, shape)
+            timers[name] = partial(median_seconds, step)
+        peers = best_of(arguments.rounds, timers)
+        ours = peers.pop("wasserflow")
         cells = " | ".join(f"{name} {seconds * 1e3:.3g}" for name, seconds in peers.items())
         print(
             f"{shape:16} ms: wasserflow {ours * 1e3:.3g} | {cells} | {min(peers.values()) / ours:.2f}x",

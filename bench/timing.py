@@ -25,6 +25,12 @@ def median_seconds(call: Callable[[], object], budget: float = 0.6) -> float:
     return statistics.median(times)
 
 
+def best_of(rounds: int, timers: dict[str, Callable[[], float]]) -> dict[str, float]:
+    """Each contender's best time. They take turns, so that a slow spell of the machine favours none."""
+    results = [{name: timer() for name, timer in timers.items()} for _ in range(rounds)]
+    return {name: min(result[name] for result in results) for name in timers}
+
+
 def build(bench: str) -> str:
     """Builds a criterion benchmark, and returns its executable."""
     command = ["cargo", "build", "--release", "--bench", bench, "--message-format=json-render-diagnostics"]

@@ -9,12 +9,13 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import build, criterion_seconds, median_seconds
+from timing import best_of, build, criterion_seconds, median_seconds
 
 SHAPES = "64,2,32 16384,2,128 4096,100,128 4096,10,64,64 1024,100,128,128"
 
@@ -52,14 +53,15 @@ def closed_form(hidden: Layers, out: jax.Array, x: jax.Array, s: jax.Array) -> F
     return values[-1] @ out.T, (slopes[0] * e[0]).sum(1), y
 
 
-def seconds(function: Callable[..., object], *inputs: object) -> float:
+def timer(function: Callable[..., object], *inputs: object) -> Callable[[], float]:
     compiled = jax.jit(function)
-    return median_seconds(lambda: jax.block_until_ready(compiled(*inputs)))
+    return partial(median_seconds, lambda: jax.block_until_ready(compiled(*inputs)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("shapes", nargs="*", default=SHAPES.split())
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--executable", help="the criterion benchmark, if it is built already")
     arguments = parser.parse_args()
     executable = arguments.executable or build("trace")
@@ -69,14 +71,15 @@ def main() -> None:
         return jnp.asarray(scale * rng.standard_normal((rows, columns)), jnp.float32)
 
     square = normal(2048, 2048)
-    peak = 2 * 2048**3 / seconds(jnp.matmul, square, square)
+    peak = 2 * 2048**3 / best_of(arguments.rounds, {"": timer(jnp.matmul, square, square)})[""]
     print(f"a large matrix product reaches {peak / 1e9:.0f} GFLOP/s")
     for shape in arguments.shapes:
         n, d, *widths = map(int, shape.split(","))
         hidden = [normal(o, i, i**-0.5) for i, o in pairwise([d, *widths])]
         inputs = hidden, normal(d, widths[-1], widths[-1] ** -0.5), normal(n, d), normal(n, d)
-        slow, fast = seconds(autodiff, *inputs), seconds(closed_form, *inputs)
-        ours = criterion_seconds(executable, shape)
+        timers = {"slow": timer(autodiff, *inputs), "fast": timer(closed_form, *inputs)}
+        timers["ours"] = partial(criterion_seconds, executable, shape)
+        slow, fast, ours = best_of(arguments.rounds, timers).values()
         flops = n * (4 * d * (widths[0] + widths[-1]) + sum(8 * i * o for i, o in pairwise(widths)))
         print(
             f"{shape:18} ms: wasserflow {ours * 1e3:.3g} ({flops / ours / peak:.0%} of that rate)"
