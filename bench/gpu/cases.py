@@ -85,7 +85,7 @@ def softmax(logits: Array) -> Array:
 def pull(weights: list[Array], x: Array, score: Array) -> Array:
     """Jᵀs + ∇div f of a tanh network, from its whole Jacobian and a complex-step derivative."""
 
-    def jacobian(a: NDArray[np.complex128]) -> NDArray[np.complex128]:
+    def jacobian(a: NDArray[np.complexfloating]) -> NDArray[np.complexfloating]:
         j = np.eye(len(x), dtype=np.complex128)
         for w in weights[:-1]:
             a = np.tanh(w @ a)
