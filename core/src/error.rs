@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-/// Why an operator refused its arguments. The particles are unchanged.
+/// Why an operator refused its arguments.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {

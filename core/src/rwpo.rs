@@ -92,7 +92,8 @@ impl<T: Real, Buffer: ?Sized> Rwpo<'_, T, Buffer> {
 
     /// Moves `cloud` one step. Without a `velocity` there is no drift.
     ///
-    /// On an error the cloud is as it was.
+    /// On an error the cloud is as it was, unless the result overflowed the cloud's own format.
+    /// That is [`Error::NotFinite`], and `work.drifted` still holds the particles after their drift.
     pub fn step<B, E>(
         &self,
         on: &mut B,
@@ -139,7 +140,8 @@ impl<T: Real, Buffer: ?Sized> Rwpo<'_, T, Buffer> {
         on.bias(KeyBias, interaction, z, coefficients, bias)?;
         on.interact(interaction, z, bias, shift, own)?;
         require::<B, T>(shift, T::finite, Error::NotFinite)?;
-        on.map::<_, T, E, _, _>(Blend, shape, [z, shift], coefficients, cloud)
+        on.map::<_, T, E, _, _>(Blend, shape, [z, shift], coefficients, cloud)?;
+        Ok(require::<B, E>(cloud, E::finite, Error::NotFinite)?)
     }
 
     /// The attention of this layer over a cloud of this shape, if h and β are allowed.

@@ -17,6 +17,8 @@ const AFFINE_STEP: f64 = 0.3;
 /// Newton's, and takes this step with no momentum.
 const NEWTON_STEP: f64 = 0.9;
 const NEARLY_GAUSSIAN: f64 = 0.1;
+/// Below this affine error the next layer may be the last, so it takes exact gradients.
+const NEAR_THE_END: f64 = 0.05;
 const SHAPE_STEP: f64 = 0.4;
 const MOMENTUM: f64 = 0.5;
 
@@ -48,9 +50,27 @@ pub(super) fn measure(
         .flatten())
 }
 
+/// [`measure`] from rough gradients, which can steer a cloud but not vouch for it.
+fn glance(potential: &mut Potential<'_>, points: &Matrix) -> Result<Option<Residuals>, Error> {
+    let Some(cloud) = Standardized::new(points) else {
+        return Ok(None);
+    };
+    let gradients = potential.rough_gradients(points, &cloud.kinks())?;
+    let finite = gradients.values.iter().all(|slope| slope.is_finite());
+    Ok(finite
+        .then(|| Residuals::new(potential, cloud, &gradients))
+        .flatten())
+}
+
+/// Moves a cloud from `fit` until it settles.
+///
+/// The gate cannot see particle noise, and on a skewed or heavy tail that of 1,024 particles now
+/// and then moves a quantile by 0.2 sd. So unless the target is nearly Gaussian, or the caller has
+/// `paired` this cloud with another, it starts again at twice the size.
 pub(super) fn flow(
     potential: &mut Potential<'_>,
     fit: &Gaussian,
+    paired: bool,
     generator: &mut Generator,
 ) -> Result<Flowed, Error> {
     potential.stage = "flowing";
@@ -58,13 +78,24 @@ pub(super) fn flow(
     let mut points = fit.cloud(particles(d), generator)?;
     let mut velocity = Matrix::zeros(points.height(), d);
     let (mut rate, mut previous) = (1.0, f64::INFINITY);
-    let mut layer = 0;
-    while let Some(residuals) = measure(potential, &points)? {
+    let (mut layer, mut large_enough) = (0, paired);
+    loop {
         layer += 1;
+        let judged = previous < NEAR_THE_END || layer % 4 == 0;
+        let look = if judged { measure } else { glance };
+        let Some(residuals) = look(potential, &points)? else {
+            break;
+        };
+        if !large_enough && residuals.total >= NEARLY_GAUSSIAN {
+            points = fit.cloud(2 * particles(d), generator)?;
+            velocity = Matrix::zeros(points.height(), d);
+            (layer, large_enough, rate, previous) = (0, true, 1.0, f64::INFINITY);
+            continue;
+        }
         let affine = worse(residuals.mean_error, residuals.variance_error());
         let converged =
             affine < 0.01 && residuals.shape_error() < if layer < 12 { 0.02 } else { 0.06 };
-        if converged || layer % 4 == 0 {
+        if (converged && judged) || layer % 4 == 0 {
             let gate = residuals.gate(layer, converged);
             let hopeless = gate.smooth > 2.0 * Gate::SMOOTH || gate.total > 2.0 * Gate::TOTAL;
             if converged || hopeless || layer >= MAX_LAYERS {

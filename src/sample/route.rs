@@ -26,6 +26,9 @@ pub(crate) struct Located {
     settings: Settings,
     generator: Generator,
     pub evaluations: u64,
+    /// Whether the caller pools this run's particles with another's, and itself judges whether
+    /// the pool is enough for the reported quantities.
+    pub paired: bool,
 }
 
 impl Located {
@@ -57,6 +60,7 @@ impl Located {
             settings: *settings,
             generator,
             evaluations: potential.evaluations,
+            paired: false,
         })
     }
 
@@ -98,6 +102,7 @@ impl Located {
             settings: self.settings,
             generator,
             evaluations: potential.evaluations,
+            paired: false,
         })
     }
 
@@ -130,6 +135,7 @@ impl Located {
             settings,
             mut generator,
             evaluations,
+            paired,
         } = self;
         let (unimodal, generator) = (target.unimodal(), &mut generator);
         let potential = &mut Potential::new(target, monitor)?;
@@ -150,18 +156,18 @@ impl Located {
         let tracked = &modes[..modes.len().min(MAX_MODES)];
         let mut posterior = match settings.method {
             Method::Flow => {
-                let flowed = flow(potential, fit, generator)?;
-                judge(potential, &flowed, Route::Flow, obstacle)?
+                let flowed = flow(potential, fit, paired, generator)?;
+                judge(potential, &flowed, Route::Flow, paired, obstacle)?
             }
             Method::Rwpo => {
                 let flowed = rwpo(potential, fit, generator)?;
-                judge(potential, &flowed, Route::Rwpo, obstacle)?
+                judge(potential, &flowed, Route::Rwpo, paired, obstacle)?
             }
             Method::Auto if obstacle.is_none() && affordable => {
-                let flowed = flow(potential, fit, generator)?;
+                let flowed = flow(potential, fit, paired, generator)?;
                 let passed = flowed.gate.is_some_and(|gate| gate.passes());
                 match passed
-                    .then(|| judge(potential, &flowed, Route::Flow, None))
+                    .then(|| judge(potential, &flowed, Route::Flow, paired, None))
                     .transpose()?
                 {
                     Some(cloud) if cloud.trusted() => cloud,
@@ -191,11 +197,13 @@ fn judge(
     potential: &mut Potential<'_>,
     flowed: &Flowed,
     route: Route,
+    paired: bool,
     obstacle: Option<String>,
 ) -> Result<Posterior, Error> {
     let draws = potential.report(&flowed.points)?;
     let reason = obstacle.or_else(|| refusal(flowed.gate)).or_else(|| {
-        let bent = draws != flowed.points
+        let bent = !paired
+            && draws != flowed.points
             && Standardized::new(&flowed.points)
                 .is_none_or(|cloud| cloud.unexplained(&draws) > MAX_UNEXPLAINED);
         bent.then(|| {

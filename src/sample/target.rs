@@ -21,7 +21,8 @@ pub trait Target {
         gradients: &mut [f64],
     ) -> Result<(), TargetError>;
 
-    /// Writes `∇f` alone, for the inner steps of a Hamiltonian move. It may be cheaper and
+    /// Writes `∇f` alone, for the inner steps of a Hamiltonian move and the flow's early layers.
+    /// It may be cheaper and
     /// rougher than [`evaluate`](Self::evaluate), which it defaults to: errors cost speed but
     /// not accuracy, provided that a point always gets the same answer.
     fn rough_gradients(

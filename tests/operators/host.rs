@@ -125,6 +125,11 @@ fn overflowing_the_format_is_an_error() {
     let mut particles = [f16::MAX, f16::from_f32(65_000.0)];
     let outcome = rwpo::step(&mut particles, 1, &Layer::new(1e6, 0.0), 1);
     assert!(matches!(outcome, Err(rwpo::Error::Overflow)));
+
+    let stored = [-60_000.0, 60_000.0].map(f16::from_f32);
+    let layer = Layer::new(1e10, 0.0);
+    let mut cloud = rwpo::Cloud::<_, f16>::new(Cpu::<f32>::default(), &stored, 1, &layer).unwrap();
+    assert!(matches!(cloud.step(), Err(rwpo::Error::Overflow)));
 }
 
 /// A step scales with its units, so extreme ones must give the scaled result.

@@ -5,10 +5,6 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 /// Transposes one square as wide as a vector. Each matrix comes with the distance between its rows.
 #[inline(always)]
-#[expect(
-    clippy::needless_range_loop,
-    reason = "the loops index a register block"
-)]
 pub(super) fn transpose_block<T: Lane, S: Simd>(
     simd: S,
     (from, from_stride): (&[T], usize),

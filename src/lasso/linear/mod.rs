@@ -14,7 +14,7 @@ mod target;
 
 use super::{Design, Error, Settings};
 use crate::monitor::Monitor;
-use crate::sample::{self, Distrust, Method, Posterior};
+use crate::sample::{self, Distrust, Located, Method, Posterior};
 use block::Form;
 use model::Model;
 use rand::RngExt;
@@ -130,17 +130,21 @@ fn automatic(
 
 /// Runs the flow from two seeds side by side, and pools the particles.
 ///
-/// The gate cannot see particle noise. In one cloud it is about 0.04 sd on a tail quantile, and a
-/// table has enough of those for one to miss 0.15 now and then.
+/// That is as good as one cloud of twice the size, whose small products would not share well.
 fn two_clouds(
     target: &mut Gaussian<'_>,
     settings: &sample::Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<Posterior, sample::Error> {
-    let flow = |seed| sample::Settings {
-        method: Method::Flow,
-        seed,
-        ..*settings
+    let flow = |target: &mut Gaussian<'_>, seed, monitor: &mut dyn Monitor| {
+        let settings = sample::Settings {
+            method: Method::Flow,
+            seed,
+            ..*settings
+        };
+        let mut run = Located::new(target, &settings, monitor)?;
+        run.paired = true;
+        run.sample(target, monitor)
     };
     let (mut twin, mut second, failed) = (target.clone(), None, AtomicBool::new(false));
     let mut follow = |_| match failed.load(Relaxed) {
@@ -148,15 +152,8 @@ fn two_clouds(
         false => ControlFlow::Continue(()),
     };
     let mut pooled = rayon::in_place_scope(|scope| {
-        scope.spawn(|_| {
-            second = Some(sample::sample(
-                &mut twin,
-                &flow(!settings.seed),
-                &mut follow,
-            ))
-        });
-        sample::sample(target, &flow(settings.seed), monitor)
-            .inspect_err(|_| failed.store(true, Relaxed))
+        scope.spawn(|_| second = Some(flow(&mut twin, !settings.seed, &mut follow)));
+        flow(target, settings.seed, monitor).inspect_err(|_| failed.store(true, Relaxed))
     })?;
     let second = second.expect("the scope waits for its job")?;
     pooled.draws.extend(second.draws);
