@@ -3,7 +3,9 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor as llt;
-use faer::linalg::{evd, matmul::matmul, triangular_inverse};
+use faer::linalg::{evd, triangular_inverse};
+use faer::mat::{AsMatMut, AsMatRef};
+use faer::traits::ComplexField;
 use faer::{Accum, ColMut, MatMut, MatRef, Par};
 use std::sync::Mutex;
 
@@ -31,6 +33,31 @@ pub(crate) fn share<J>(
         }
         drain();
     });
+}
+
+/// faer's `out (+)= scale a b`, leaving the processor fit for scalar code.
+///
+/// faer's x86 kernels return with the upper halves of the vector registers in use. Until those
+/// are cleared, each switch between SSE and AVX code stalls, and a `ln` takes ten times as long.
+pub(crate) fn matmul<T: ComplexField>(
+    mut out: impl AsMatMut<T = T, Rows = usize, Cols = usize>,
+    accumulate: Accum,
+    a: impl AsMatRef<T = T, Rows = usize, Cols = usize>,
+    b: impl AsMatRef<T = T, Rows = usize, Cols = usize>,
+    scale: T,
+    threads: Par,
+) {
+    let (out, a, b) = (out.as_mat_mut(), a.as_mat_ref(), b.as_mat_ref());
+    faer::linalg::matmul::matmul(out, accumulate, a, b, scale, threads);
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = fearless_simd::Level::new().as_avx2() {
+        fearless_simd::kernel!(
+            fn clear(avx2: Avx2) {
+                std::arch::x86_64::_mm256_zeroupper();
+            }
+        );
+        clear(avx2);
+    }
 }
 
 /// `Σ a_i b_i`.

@@ -5,8 +5,8 @@
 //! the gradient.
 
 use super::{Design, Family};
-use crate::linalg::share;
-use faer::linalg::matmul::matmul;
+
+use crate::linalg::{matmul, share};
 use faer::traits::ComplexField;
 use faer::{Accum, MatMut, MatRef, Par};
 use fearless_simd::{Level, Simd, dispatch, prelude::*};

@@ -2,9 +2,9 @@
 
 use super::{Error, Fit, NewRows};
 use crate::lasso::Family;
+use crate::linalg::matmul;
 use crate::monitor::Monitor;
 use crate::sample::Summary;
-use faer::linalg::matmul::matmul;
 use faer::{Accum, Mat, Par};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;

@@ -12,9 +12,8 @@ use super::block::Form;
 use super::chain::{Chain, Indefinite, Mover, Proposal, Sweep};
 use super::model::Model;
 use super::{Generator, norm_1};
-use crate::linalg::{add_scaled, dot};
+use crate::linalg::{add_scaled, dot, matmul};
 use crate::sample::{Target, TargetError, mean_and_sd};
-use faer::linalg::matmul::matmul;
 use faer::{Accum, MatMut, MatRef, Par};
 use rand::SeedableRng;
 
