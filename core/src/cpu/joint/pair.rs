@@ -7,7 +7,7 @@ use crate::cpu::softmax::weigh;
 use crate::cpu::tile::{
     Earlier, Matrix, Product, Row, Square, SquaredGap, TILE, WeightedGap, contract, vectors,
 };
-use crate::cpu::transpose::transpose_block;
+use crate::cpu::transpose::transpose_with;
 use crate::simd::{exp2_above, exp2_scaled, load, splat, store};
 use fearless_simd::{Level, dispatch, prelude::*};
 
@@ -110,13 +110,9 @@ fn exponentiate<T: Tuned, S: Simd, const CAP: bool>(
 /// Transposes at least the first `rows` of the kernel. Any more go to lanes that hold no particle.
 #[inline(always)]
 fn mirror<T: Tuned, S: Simd>(simd: S, rows: usize, scratch: &mut Scratch<T>) {
-    for down in vectors::<T, S>(simd).take_while(|&down| down < rows) {
-        for across in vectors::<T, S>(simd) {
-            let from = &scratch.kernel.0.as_flattened()[down * TILE + across..];
-            let to = &mut scratch.transposed.0.as_flattened_mut()[across * TILE + down..];
-            transpose_block(simd, (from, TILE), (to, TILE));
-        }
-    }
+    let from = (scratch.kernel.0.as_flattened(), TILE);
+    let to = (scratch.transposed.0.as_flattened_mut(), TILE);
+    transpose_with(simd, [rows.next_multiple_of(4).min(TILE), TILE], from, to);
 }
 
 /// Adds what `queries` take from `keys` to their sums. `kernel` has a row a key.
