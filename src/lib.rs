@@ -1,6 +1,7 @@
 //! Moves clouds of particles so that they stand for a probability density.
 
 pub mod checkpoint;
+pub mod control;
 #[cfg(feature = "cuda")]
 #[path = "../cuda/mod.rs"]
 pub mod cuda;
