@@ -7,6 +7,7 @@ pub mod control;
 pub mod cuda;
 pub mod device;
 pub mod evolve;
+pub mod expression;
 pub mod files;
 pub mod folder;
 pub mod lasso;

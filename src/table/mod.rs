@@ -30,6 +30,7 @@ mod totals;
 mod write;
 
 pub use error::{Error, Problem};
+pub(crate) use names::{excerpt, nearest};
 pub use names::{printable, shell_word};
 pub use source::{Kind, Source};
 pub use write::{Writer, write_csv};

@@ -20,15 +20,8 @@ pub fn find(names: &[impl AsRef<str>], name: &str) -> Result<Vec<usize>, Problem
         return Ok(loose);
     }
 
-    let likeness = |other: &str| {
-        let other = excerpt(other.as_bytes()).to_lowercase();
-        let typed = excerpt(lower.as_bytes());
-        let prefix = if other.starts_with(&typed) { 0.6 } else { 0.0 };
-        strsim::normalized_damerau_levenshtein(&typed, &other).max(prefix)
-    };
-    let nearest = names().rev().map(|other| (likeness(other), other));
-    let help = match nearest.max_by(|a, b| a.0.total_cmp(&b.0)) {
-        Some((likeness, other)) if likeness >= 0.5 => format!("did you mean {other:?}?"),
+    let help = match nearest(names(), &name) {
+        Some(other) => format!("did you mean {other:?}?"),
         _ => {
             let shown = names()
                 .take(20)
@@ -41,6 +34,19 @@ pub fn find(names: &[impl AsRef<str>], name: &str) -> Result<Vec<usize>, Problem
         }
     };
     Err(Problem::NoSuchColumn { name, help })
+}
+
+/// The first of `names` that is most like `typed`, if any is like it.
+pub fn nearest<'a>(names: impl IntoIterator<Item = &'a str>, typed: &str) -> Option<&'a str> {
+    let typed = excerpt(typed.as_bytes()).to_lowercase();
+    let likeness = |other: &str| {
+        let other = excerpt(other.as_bytes()).to_lowercase();
+        let prefix = if other.starts_with(&typed) { 0.6 } else { 0.0 };
+        strsim::normalized_damerau_levenshtein(&typed, &other).max(prefix)
+    };
+    let scored = names.into_iter().map(|other| (likeness(other), other));
+    let best = scored.min_by(|a, b| b.0.total_cmp(&a.0));
+    best.filter(|best| best.0 >= 0.5).map(|best| best.1)
 }
 
 /// The start of a cell or a line, short enough for a message.
