@@ -20,6 +20,7 @@ pub mod regression;
 pub mod rwpo;
 pub mod sample;
 pub mod table;
+pub mod tape;
 mod threads;
 
 pub use threads::{Cpu, Threads};

@@ -195,15 +195,7 @@ impl Matrix {
 
     /// `self += scale a b`.
     pub fn add_product(&mut self, scale: f64, a: MatRef<'_, f64>, b: MatRef<'_, f64>) {
-        let work = self.values.len() * a.ncols();
-        let mut pieces = vec![(self.view_mut(), a, b)];
-        // Each halving repeats some packing, so large products get few pieces for their size.
-        while pieces.len() < 16 && work >= WORTH_A_THREAD * pieces.len().pow(3) {
-            pieces = pieces.into_iter().flat_map(halves).collect();
-        }
-        share(pieces.into_iter(), work, |(out, a, b)| {
-            matmul(out, Accum::Add, a, b, scale, Par::Seq)
-        });
+        add_product(self.view_mut(), scale, a, b);
     }
 
     /// The lower Cholesky factor and its inverse, if the matrix is positive definite.
@@ -259,10 +251,23 @@ impl Matrix {
     }
 }
 
-type Piece<'a> = (MatMut<'a, f64>, MatRef<'a, f64>, MatRef<'a, f64>);
+/// `out += scale a b`.
+pub(crate) fn add_product<T: ComplexField>(out: MatMut<'_, T>, scale: T, a: MatRef<'_, T>, b: MatRef<'_, T>) {
+    let work = out.nrows() * out.ncols() * a.ncols();
+    let mut pieces = vec![(out, a, b)];
+    // Each halving repeats some packing, so large products get few pieces for their size.
+    while pieces.len() < 16 && work >= WORTH_A_THREAD * pieces.len().pow(3) {
+        pieces = pieces.into_iter().flat_map(halves).collect();
+    }
+    share(pieces.into_iter(), work, |(out, a, b)| {
+        matmul(out, Accum::Add, a, b, scale.clone(), Par::Seq)
+    });
+}
+
+type Piece<'a, T> = (MatMut<'a, T>, MatRef<'a, T>, MatRef<'a, T>);
 
 /// Splits a product across the longer side of its result.
-fn halves((out, a, b): Piece<'_>) -> [Piece<'_>; 2] {
+fn halves<T>((out, a, b): Piece<'_, T>) -> [Piece<'_, T>; 2] {
     if out.nrows() >= out.ncols() {
         let at = out.nrows() / 2;
         let (out, a) = (out.split_at_row_mut(at), a.split_at_row(at));

@@ -1,0 +1,93 @@
+//! The functions that networks and their training use. Each is also compiled for the GPU.
+
+use super::function::{Analytic, Function};
+use wasserflow_core::score::Activation;
+
+/// An activation and its first two derivatives.
+#[inline(always)]
+pub(crate) fn jet<V: Analytic>(activation: Activation, z: V) -> [V; 3] {
+    activation.jet(
+        z,
+        #[inline(always)]
+        |z: V| Analytic::logistic(z),
+        #[inline(always)]
+        |z: V| Analytic::softplus(z),
+    )
+}
+
+macro_rules! activation {
+    ($(#[$doc:meta])* $type:ident, $name:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $type;
+
+        impl Function<1, 0, 3> for $type {
+            const NAME: &'static str = $name;
+
+            #[inline(always)]
+            fn eval<V: Analytic>([z]: [V; 1], []: [V; 0]) -> [V; 3] {
+                jet(Activation::$type, z)
+            }
+        }
+    };
+}
+activation!(
+    /// `tanh z` and its first two derivatives.
+    Tanh, "tanh"
+);
+activation!(
+    /// `ln(1 + e^z)` and its first two derivatives.
+    Softplus, "softplus"
+);
+activation!(
+    /// `z / (1 + e^-z)` and its first two derivatives.
+    Silu, "silu"
+);
+
+/// `e^x`.
+#[derive(Clone, Copy, Debug)]
+pub struct Exp;
+
+impl Function<1, 0, 1> for Exp {
+    const NAME: &'static str = "exp";
+
+    #[inline(always)]
+    fn eval<V: Analytic>([x]: [V; 1], []: [V; 0]) -> [V; 1] {
+        [x.exp()]
+    }
+}
+
+/// `ln x`.
+#[derive(Clone, Copy, Debug)]
+pub struct Ln;
+
+impl Function<1, 0, 1> for Ln {
+    const NAME: &'static str = "ln";
+
+    #[inline(always)]
+    fn eval<V: Analytic>([x]: [V; 1], []: [V; 0]) -> [V; 1] {
+        [x.ln()]
+    }
+}
+
+/// One AdamW update of a parameter and its two moments, given its gradient.
+///
+/// The moments are kept free of their bias towards zero, so each moves by a `gain` of
+/// `(1 - β) / (1 - β^step)`. Coefficients: rate, weight decay, the two gains, epsilon.
+#[derive(Clone, Copy, Debug)]
+pub struct Update;
+
+impl Function<4, 5, 3> for Update {
+    const NAME: &'static str = "adamw";
+
+    #[inline(always)]
+    fn eval<V: Analytic>(
+        [parameter, mean, square, gradient]: [V; 4],
+        [rate, decay, mean_gain, square_gain, epsilon]: [V; 5],
+    ) -> [V; 3] {
+        let mean = mean + mean_gain * (gradient - mean);
+        let square = square + square_gain * (gradient * gradient - square);
+        let direction = mean / (square.sqrt() + epsilon) + decay * parameter;
+        [parameter - rate * direction, mean, square]
+    }
+}
