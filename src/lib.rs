@@ -22,6 +22,7 @@ pub mod sample;
 pub mod table;
 pub mod tape;
 mod threads;
+pub mod train;
 
 pub use threads::{Cpu, Threads};
 pub use wasserflow_core as core;

@@ -252,7 +252,12 @@ impl Matrix {
 }
 
 /// `out += scale a b`.
-pub(crate) fn add_product<T: ComplexField>(out: MatMut<'_, T>, scale: T, a: MatRef<'_, T>, b: MatRef<'_, T>) {
+pub(crate) fn add_product<T: ComplexField>(
+    out: MatMut<'_, T>,
+    scale: T,
+    a: MatRef<'_, T>,
+    b: MatRef<'_, T>,
+) {
     let work = out.nrows() * out.ncols() * a.ncols();
     let mut pieces = vec![(out, a, b)];
     // Each halving repeats some packing, so large products get few pieces for their size.

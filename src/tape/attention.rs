@@ -54,15 +54,26 @@ impl Softmax {
 }
 
 /// An unrecorded sum, as a new matrix.
-fn scratch<D: Calculus>(tape: &mut Tape<'_, D>, sizes: [usize; 2], terms: &[Term]) -> Result<Matrix> {
+fn scratch<D: Calculus>(
+    tape: &mut Tape<'_, D>,
+    sizes: [usize; 2],
+    terms: &[Term],
+) -> Result<Matrix> {
     let [rows, columns] = sizes;
-    let sum = tape.memory.create(rows * columns, false).matrix(rows, columns);
+    let sum = tape
+        .memory
+        .create(rows * columns, false)
+        .matrix(rows, columns);
     terms.iter().try_for_each(|&term| tape.add(term, sum))?;
     Ok(sum)
 }
 
 /// `P ∘ (change - Σ_keys P ∘ change)`. It overwrites `change`.
-fn through_softmax<D: Calculus>(tape: &mut Tape<'_, D>, p: Matrix, change: Matrix) -> Result<Matrix> {
+fn through_softmax<D: Calculus>(
+    tape: &mut Tape<'_, D>,
+    p: Matrix,
+    change: Matrix,
+) -> Result<Matrix> {
     let mean = scratch(tape, [p.view.sizes[0], 1], &[p.times(change)])?;
     tape.add(mean.scaled(-1.0), change)?;
     scratch(tape, p.view.sizes, &[p.times(change)])
@@ -70,7 +81,15 @@ fn through_softmax<D: Calculus>(tape: &mut Tape<'_, D>, p: Matrix, change: Matri
 
 impl Block {
     fn weights<D: Calculus>(&self, tape: &mut Tape<'_, D>) -> Result<Matrix> {
-        let Softmax { qkv: [q, k, _], bias, own, score, scale, causal, .. } = self.softmax;
+        let Softmax {
+            qkv: [q, k, _],
+            bias,
+            own,
+            score,
+            scale,
+            causal,
+            ..
+        } = self.softmax;
         let p = scratch(tape, [q.view.sizes[0], k.view.sizes[0]], &[])?;
         tape.write([p.var], |on, memory, [out]| {
             let bias = match (bias, own) {
@@ -100,18 +119,32 @@ impl Block {
     /// A softmax ignores `|q|²`. It is differentiated all the same, because rounding errors then
     /// cancel where a query sits on a key, however narrow the kernel.
     fn factors(&self) -> [f64; 2] {
-        let Softmax { score, scale, own, .. } = self.softmax;
-        let on_dot = if score == Score::Dot { scale } else { 2.0 * scale };
+        let Softmax {
+            score, scale, own, ..
+        } = self.softmax;
+        let on_dot = if score == Score::Dot {
+            scale
+        } else {
+            2.0 * scale
+        };
         [on_dot, own.map_or(1.0, |_| scale)]
     }
 
     /// Each query's entry for its own key.
     fn diagonal(&self, of: Matrix) -> Matrix {
-        of.columns(self.level.unsigned_abs()..of.view.sizes[1]).diagonal()
+        of.columns(self.level.unsigned_abs()..of.view.sizes[1])
+            .diagonal()
     }
 
     fn push<D: Calculus>(&self, tape: &mut Tape<'_, D>) -> Result<()> {
-        let Softmax { qkv: [q, k, v], bias, out, own, score, .. } = self.softmax;
+        let Softmax {
+            qkv: [q, k, v],
+            bias,
+            out,
+            own,
+            score,
+            ..
+        } = self.softmax;
         let (p, [on_dot, on_bias]) = (self.weights(tape)?, self.factors());
         let logits = scratch(tape, p.view.sizes, &[])?;
         for (this, other, logits) in [(q, k, logits), (k, q, logits.t())] {
@@ -127,11 +160,20 @@ impl Block {
         let change = through_softmax(tape, p, logits)?;
         tape.add(change.dot(v), out.d())?;
         tape.add(p.dot(v.d()), out.d())?;
-        own.map_or(Ok(()), |own| tape.add(self.diagonal(change).into(), own.d()))
+        own.map_or(Ok(()), |own| {
+            tape.add(self.diagonal(change).into(), own.d())
+        })
     }
 
     fn pull<D: Calculus>(&self, tape: &mut Tape<'_, D>) -> Result<()> {
-        let Softmax { qkv: [q, k, v], bias, out, own, score, .. } = self.softmax;
+        let Softmax {
+            qkv: [q, k, v],
+            bias,
+            out,
+            own,
+            score,
+            ..
+        } = self.softmax;
         let (p, [on_dot, on_bias]) = (self.weights(tape)?, self.factors());
         tape.add(p.t().dot(out.d()), v.d())?;
         let change = scratch(tape, p.view.sizes, &[out.d().dot(v.t())])?;
@@ -146,6 +188,8 @@ impl Block {
                 tape.add(this.times(total).scaled(-on_dot), this.d())?;
             }
         }
-        bias.map_or(Ok(()), |bias| tape.add(logits.scaled(on_bias), bias.d().t()))
+        bias.map_or(Ok(()), |bias| {
+            tape.add(logits.scaled(on_bias), bias.d().t())
+        })
     }
 }

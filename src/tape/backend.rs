@@ -127,15 +127,27 @@ impl<D: Calculus> Backend for Tape<'_, D> {
         bias: Option<&Var>,
         out: &mut Var,
     ) -> Result<()> {
-        let Attention { batches, queries, keys, dim, value_dim, .. } = attention;
+        let Attention {
+            batches,
+            queries,
+            keys,
+            dim,
+            value_dim,
+            ..
+        } = attention;
         let (qkv @ [q, k, v], bias) = (qkv.map(|var| *var), bias.copied());
         let rows = batches.checked_mul(queries).ok_or(Error::Shape)?;
-        let length = Shape { rows, dim: value_dim }.size()?;
+        let length = Shape {
+            rows,
+            dim: value_dim,
+        }
+        .size()?;
         let attended = self.output(length, qkv.into_iter().chain(bias))?;
         self.write([attended], |on, memory, [out]| {
             let qkv = [memory.get(q)?, memory.get(k)?, memory.get(v)?];
             let bias = bias.map(|bias| memory.get(bias)).transpose()?;
-            on.attend::<D::Real>(attention, qkv, bias, out).map_err(Into::into)
+            on.attend::<D::Real>(attention, qkv, bias, out)
+                .map_err(Into::into)
         })?;
         *out = attended;
 
@@ -143,7 +155,11 @@ impl<D: Calculus> Backend for Tape<'_, D> {
             (0..batches).try_for_each(|batch| {
                 let part = |var: Var, rows, dim| var.matrix(rows, dim).at(batch * rows * dim);
                 let softmax = Softmax {
-                    qkv: [part(q, queries, dim), part(k, keys, dim), part(v, keys, value_dim)],
+                    qkv: [
+                        part(q, queries, dim),
+                        part(k, keys, dim),
+                        part(v, keys, value_dim),
+                    ],
                     bias: bias.map(|bias| part(bias, keys, 1)),
                     out: part(attended, queries, value_dim),
                     own: None,

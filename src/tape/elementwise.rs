@@ -57,10 +57,12 @@ impl<D: Calculus> Tape<'_, D> {
             tape.write(results, |on, memory, mut results| {
                 let mut arguments = Vec::with_capacity(vars.len());
                 for (n, var) in vars.iter().enumerate() {
-                    arguments.push(match (var, n.checked_sub(inputs.len()).map(|k| coefficients[k])) {
-                        (_, Some(Uniform(value))) => Uniform(value),
-                        (var, _) => PerColumn(memory.get(var.unwrap_or_default())?),
-                    });
+                    arguments.push(
+                        match (var, n.checked_sub(inputs.len()).map(|k| coefficients[k])) {
+                            (_, Some(Uniform(value))) => Uniform(value),
+                            (var, _) => PerColumn(memory.get(var.unwrap_or_default())?),
+                        },
+                    );
                 }
                 kernel(on, &arguments, by, &mut results)
             })

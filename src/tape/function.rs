@@ -103,10 +103,16 @@ macro_rules! operator {
 }
 operator!(Add, add, |a, b| Self(a.0 + b.0, plus(a.1, b.1)));
 operator!(Sub, sub, |a, b| Self(a.0 - b.0, plus(a.1, (-b).1)));
-operator!(Mul, mul, |Self(a, da), Self(b, db)| Self(a * b, plus(times(da, b), times(db, a))));
+operator!(Mul, mul, |Self(a, da), Self(b, db)| Self(
+    a * b,
+    plus(times(da, b), times(db, a))
+));
 operator!(Div, div, |Self(a, da), Self(b, db)| {
     let ratio = a / b;
-    Self(ratio, times(plus(da, times(db, -ratio)), b.constant(1.0) / b))
+    Self(
+        ratio,
+        times(plus(da, times(db, -ratio)), b.constant(1.0) / b),
+    )
 });
 
 impl<V: Analytic> Neg for Dual<V> {

@@ -81,7 +81,10 @@ impl<D: Calculus> Memory<D> {
 
     /// Forgets all but the first `count` variables.
     pub fn truncate(&mut self, count: usize) {
-        while let Some(node) = (self.nodes.len() > count).then(|| self.nodes.pop()).flatten() {
+        while let Some(node) = (self.nodes.len() > count)
+            .then(|| self.nodes.pop())
+            .flatten()
+        {
             for array in node.arrays.into_iter().flatten() {
                 self.recycle(array);
             }
@@ -111,7 +114,8 @@ impl<D: Calculus> Memory<D> {
     /// A variable of another recording has no length that could be right.
     pub fn node(&self, var: Var) -> Result<&Node<D>, Error> {
         let node = self.nodes.get(var.slot / 2);
-        node.filter(|_| var.recording == self.recording).ok_or(Error::Shape)
+        node.filter(|_| var.recording == self.recording)
+            .ok_or(Error::Shape)
     }
 
     pub fn node_mut(&mut self, var: Var) -> Result<&mut Node<D>, Error> {
@@ -126,7 +130,9 @@ impl<D: Calculus> Memory<D> {
 
     /// The variable's buffer, unless it is known to be zero.
     pub fn find(&self, var: Var) -> Result<Option<&Reals<D>>, Error> {
-        Ok(self.node(var)?.arrays[var.slot % 2].as_ref().map(Borrow::borrow))
+        Ok(self.node(var)?.arrays[var.slot % 2]
+            .as_ref()
+            .map(Borrow::borrow))
     }
 
     pub fn get(&self, var: Var) -> Result<&Reals<D>, Error> {

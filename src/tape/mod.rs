@@ -249,6 +249,8 @@ impl<'a, D: Calculus> Tape<'a, D> {
             return Err(Error::Shape.into());
         }
         let one = num_traits::one();
-        self.write([to], |on, _, [to]| on.add(one, (buffer, all), None, (to, all)))
+        self.write([to], |on, _, [to]| {
+            on.add(one, (buffer, all), None, (to, all))
+        })
     }
 }

@@ -22,7 +22,11 @@ struct Call {
 }
 
 fn triple<T>([position, log_density, score]: [T; 3]) -> Triple<T> {
-    Triple { position, log_density, score }
+    Triple {
+        position,
+        log_density,
+        score,
+    }
 }
 
 impl<D: Calculus> Trace for Tape<'_, D> {
@@ -34,11 +38,29 @@ impl<D: Calculus> Trace for Tape<'_, D> {
         [&x, &score]: [&Var; 2],
         out: Triple<&mut Var>,
     ) -> Result<()> {
-        let Network { dim, activation, skip, .. } = network;
+        let Network {
+            dim,
+            activation,
+            skip,
+            ..
+        } = network;
         let (inputs, size) = ([*network.parameters, x, score], Shape { rows, dim }.size()?);
-        let outputs = [self.output(size, inputs)?, self.output(rows, inputs)?, self.output(size, inputs)?];
+        let outputs = [
+            self.output(size, inputs)?,
+            self.output(rows, inputs)?,
+            self.output(size, inputs)?,
+        ];
         let (widths, time) = (network.widths.to_vec(), time.to());
-        let call = Call { dim, widths, activation, skip, time, rows, inputs, outputs };
+        let call = Call {
+            dim,
+            widths,
+            activation,
+            skip,
+            time,
+            rows,
+            inputs,
+            outputs,
+        };
         self.write(outputs, |on, memory, out| {
             let network = call.network(memory.get(inputs[0])?);
             let state = [memory.get(x)?, memory.get(score)?];
@@ -46,7 +68,10 @@ impl<D: Calculus> Trace for Tape<'_, D> {
                 .map_err(Into::into)
         })?;
         [*out.position, *out.log_density, *out.score] = outputs;
-        self.record(outputs[0], Box::new(move |tape, sweep| call.differentiate(tape, sweep)))
+        self.record(
+            outputs[0],
+            Box::new(move |tape, sweep| call.differentiate(tape, sweep)),
+        )
     }
 }
 
@@ -62,8 +87,19 @@ struct Layer {
 
 impl Call {
     fn network<'a, B: ?Sized>(&'a self, parameters: &'a B) -> Network<'a, B> {
-        let Self { dim, activation, skip, .. } = *self;
-        Network { dim, widths: &self.widths, activation, skip, parameters }
+        let Self {
+            dim,
+            activation,
+            skip,
+            ..
+        } = *self;
+        Network {
+            dim,
+            widths: &self.widths,
+            activation,
+            skip,
+            parameters,
+        }
     }
 
     fn differentiate<D: Calculus>(&self, tape: &mut Tape<'_, D>, sweep: Sweep) -> Result<()> {
@@ -92,7 +128,9 @@ impl Call {
         if parameters == x || parameters == s || x == s {
             return Ok(false);
         }
-        [f, div, pull].into_iter().try_for_each(|var| tape.materialise(var))?;
+        [f, div, pull]
+            .into_iter()
+            .try_for_each(|var| tape.materialise(var))?;
         tape.write(self.inputs.map(Var::d), |on, memory, gradients| {
             let network = self.network(memory.get(parameters)?);
             let state = [memory.get(x)?, memory.get(s)?];
@@ -140,7 +178,11 @@ impl Call {
             div.push(a.diagonal().t().into());
             pull.push(s.dot(a));
         }
-        Ok([tape.sum(rows, dim, &f)?, tape.sum(rows, 1, &div)?, tape.sum(rows, dim, &pull)?])
+        Ok([
+            tape.sum(rows, dim, &f)?,
+            tape.sum(rows, 1, &div)?,
+            tape.sum(rows, dim, &pull)?,
+        ])
     }
 
     /// For each layer, the derivative `e` of `div f` in its `p`.
@@ -168,11 +210,13 @@ impl Call {
                     let mut forward = vec![layers[0].w.t().rows(i..i + 1)];
                     let mut backward = vec![v.rows(i..i + 1)];
                     for (n, pair) in layers.windows(2).enumerate() {
-                        let gated = tape.sum(rows, pair[0].width, &[pair[0].p.times(forward[n])])?;
+                        let gated =
+                            tape.sum(rows, pair[0].width, &[pair[0].p.times(forward[n])])?;
                         forward.push(tape.sum(rows, pair[1].width, &[gated.dot(pair[1].w.t())])?);
                     }
                     for (n, pair) in layers.windows(2).rev().enumerate() {
-                        let gated = tape.sum(rows, pair[1].width, &[pair[1].p.times(backward[n])])?;
+                        let gated =
+                            tape.sum(rows, pair[1].width, &[pair[1].p.times(backward[n])])?;
                         backward.push(tape.sum(rows, pair[0].width, &[gated.dot(pair[1].w)])?);
                     }
                     let meetings = forward.into_iter().zip(backward.into_iter().rev());
@@ -181,7 +225,8 @@ impl Call {
                     }
                 }
                 let sums = layers.iter().zip(&terms);
-                sums.map(|(layer, terms)| tape.sum(rows, layer.width, terms)).collect()
+                sums.map(|(layer, terms)| tape.sum(rows, layer.width, terms))
+                    .collect()
             }
         }
     }

@@ -120,6 +120,24 @@ impl<D: Calculus> Tape<'_, D> {
         Ok(sum)
     }
 
+    /// Some terms, each with its rows and columns, laid row-major one after another.
+    pub fn join(&mut self, parts: &[([usize; 2], Term)]) -> Result<Var> {
+        let mut length = 0_usize;
+        for &([rows, dim], _) in parts {
+            length = length.saturating_add(Shape { rows, dim }.size()?);
+        }
+        let inputs = parts.iter().flat_map(|(_, term)| term.vars());
+        let (joined, mut offset) = (self.output(length, inputs)?, 0);
+        self.materialise(joined)?;
+        for &([rows, columns], term) in parts {
+            let part = joined.matrix(rows, columns).at(offset);
+            self.add(term, part)?;
+            self.note(term, part)?;
+            offset += rows * columns;
+        }
+        Ok(joined)
+    }
+
     /// Records that `of` changes as `term` does.
     pub(super) fn note(&mut self, term: Term, of: Matrix) -> Result<()> {
         let [left, right] = term.vars();
@@ -158,7 +176,9 @@ impl<D: Calculus> Tape<'_, D> {
             (Factor::Entries(b), Sweep::Push) => add(a.d().times(b), d).and(add(a.times(b.d()), d)),
             (Factor::Entries(b), Sweep::Pull) => add(d.times(b), a.d()).and(add(a.times(d), b.d())),
             (Factor::Matrix(b), Sweep::Push) => add(a.d().dot(b), d).and(add(a.dot(b.d()), d)),
-            (Factor::Matrix(b), Sweep::Pull) => add(d.dot(b.t()), a.d()).and(add(a.t().dot(d), b.d())),
+            (Factor::Matrix(b), Sweep::Pull) => {
+                add(d.dot(b.t()), a.d()).and(add(a.t().dot(d), b.d()))
+            }
         }
     }
 }

@@ -19,7 +19,9 @@ pub(super) fn add<T: Real>(scale: T, a: &[T], b: &[T], to: &mut [T], mut views: 
         views = views.map(View::t);
     }
     let [mut lines, mut length] = views[0].sizes;
-    let runs_on = |view: &View, axis: usize| view.strides[axis] == view.sizes[1 - axis] * view.strides[1 - axis];
+    let runs_on = |view: &View, axis: usize| {
+        view.strides[axis] == view.sizes[1 - axis] * view.strides[1 - axis]
+    };
     if views.iter().all(|view| runs_on(view, 1)) {
         views = views.map(View::t);
     }

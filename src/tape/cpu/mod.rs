@@ -59,7 +59,13 @@ impl<T: Tuned + RealField> Calculus for Cpu<T> {
         Ok(())
     }
 
-    fn add(&mut self, scale: T, a: (&[T], View), b: Option<(&[T], View)>, to: (&mut [T], View)) -> Result<()> {
+    fn add(
+        &mut self,
+        scale: T,
+        a: (&[T], View),
+        b: Option<(&[T], View)>,
+        to: (&mut [T], View),
+    ) -> Result<()> {
         let one = [T::of(1.0)];
         let b = b.unwrap_or((&one, View::dense(1, 1)));
         let views = View::stretch([(a.1, a.0.len()), (b.1, b.0.len()), (to.1, to.0.len())])?;
@@ -67,15 +73,27 @@ impl<T: Tuned + RealField> Calculus for Cpu<T> {
         Ok(())
     }
 
-    fn add_product(&mut self, scale: T, a: (&[T], View), b: (&[T], View), to: (&mut [T], View)) -> Result<()> {
+    fn add_product(
+        &mut self,
+        scale: T,
+        a: (&[T], View),
+        b: (&[T], View),
+        to: (&mut [T], View),
+    ) -> Result<()> {
         View::check_product([(a.1, a.0.len()), (b.1, b.0.len()), (to.1, to.0.len())])?;
         let (buffer, view) = to;
         if !view.is_row_major() {
             return self.add_product(scale, (b.0, b.1.t()), (a.0, a.1.t()), (buffer, view.t()));
         }
         let ([rows, columns], buffer) = (view.sizes, &mut buffer[view.offset..]);
-        let transpose = MatMut::from_column_major_slice_with_stride_mut(buffer, columns, rows, view.pitch());
-        add_product(transpose, scale, matrix(b).transpose(), matrix(a).transpose());
+        let transpose =
+            MatMut::from_column_major_slice_with_stride_mut(buffer, columns, rows, view.pitch());
+        add_product(
+            transpose,
+            scale,
+            matrix(b).transpose(),
+            matrix(a).transpose(),
+        );
         Ok(())
     }
 

@@ -13,10 +13,10 @@ use crate::tape::function::Dual;
 use crate::tape::functions::jet;
 use crate::threads::filled;
 use fearless_simd::{Level, dispatch, prelude::*};
+use wasserflow_core::Shape;
 use wasserflow_core::formula::Value;
 use wasserflow_core::score::{Activation, Network, Triple};
 use wasserflow_core::simd::{Lane, Lanes, Vector, load, splat, store};
-use wasserflow_core::Shape;
 
 /// Particles that go through the network together.
 const TILE: usize = 128;
@@ -55,9 +55,20 @@ pub(super) fn pull<T: Lane>(
     [by_parameters, by_x, by_s]: [&mut [T]; 3],
 ) -> Result<()> {
     let (dim, width, rows) = (network.dim, network.widths[0], cotangent.log_density.len());
-    let (weights, Triple { position: f, log_density: d, score: g }) = (network.weights()?, cotangent);
+    let (
+        weights,
+        Triple {
+            position: f,
+            log_density: d,
+            score: g,
+        },
+    ) = (network.weights()?, cotangent);
     Shape { rows, dim }.check([x, s, f, g, by_x, by_s].map(<[T]>::len))?;
-    Shape { rows: 1, dim: network.parameters.len() }.check([by_parameters.len()])?;
+    Shape {
+        rows: 1,
+        dim: network.parameters.len(),
+    }
+    .check([by_parameters.len()])?;
     let (w, b) = weights.layers().next().unwrap_or_default();
     let (by_u, rest) = by_parameters.split_at_mut(width);
     let (by_v, rest) = rest.split_at_mut(dim * width);
@@ -66,7 +77,14 @@ pub(super) fn pull<T: Lane>(
     let (by_w, by_b) = rest.split_at_mut(width * dim);
 
     let zeros = [T::zero(); TILE];
-    let empty = Coordinate { x: zeros, s: zeros, f: zeros, g: zeros, by_x: zeros, by_s: zeros };
+    let empty = Coordinate {
+        x: zeros,
+        s: zeros,
+        f: zeros,
+        g: zeros,
+        by_x: zeros,
+        by_s: zeros,
+    };
     let mut tile = filled(empty, dim)?;
     for first in (0..rows).step_by(TILE) {
         let (count, mut weight) = (TILE.min(rows - first), zeros);

@@ -16,7 +16,15 @@ const GROUP: usize = 32;
 const JOB: usize = 16;
 
 pub(super) fn weights<T: Tuned>(logits: &Logits<'_, Cpu<T>>, out: &mut [T]) -> Result<()> {
-    let &Logits { queries: (q, queries), keys: (k, keys), score, scale, level, causal, .. } = logits;
+    let &Logits {
+        queries: (q, queries),
+        keys: (k, keys),
+        score,
+        scale,
+        level,
+        causal,
+        ..
+    } = logits;
     let [count, dim] = keys.sizes;
     let mut columns = filled([T::zero(); GROUP], count.div_ceil(GROUP) * dim)?;
     let mut biases = filled(0.0, count)?;
@@ -34,26 +42,30 @@ pub(super) fn weights<T: Tuned>(logits: &Logits<'_, Cpu<T>>, out: &mut [T]) -> R
 
     let out = &mut out[..queries.sizes[0] * count];
     let work = out.len() * (dim + 16);
-    share(out.chunks_mut(JOB * count).enumerate(), work, |(job, rows)| {
-        dispatch!(Level::new(), simd => for (i, row) in (job * JOB..).zip(rows.chunks_mut(count)) {
-            let own = level.saturating_add_unsigned(i);
-            let origin = if wide { biases[(own.max(0) as usize).min(count - 1)] } else { 0.0 };
-            let seen = if causal { (own.saturating_add(1).max(0) as usize).min(count) } else { count };
-            let (row, hidden) = row.split_at_mut(seen);
-            hidden.fill(T::zero());
-            let groups = row.chunks_mut(GROUP).zip(columns.chunks(dim)).zip(biases.chunks(GROUP));
-            for ((row, columns), biases) in groups {
-                let mut scores = [T::zero(); GROUP];
-                for (c, column) in columns.iter().enumerate() {
-                    add_scores(score, q[queries.index(i, c)], column, &mut scores);
+    share(
+        out.chunks_mut(JOB * count).enumerate(),
+        work,
+        |(job, rows)| {
+            dispatch!(Level::new(), simd => for (i, row) in (job * JOB..).zip(rows.chunks_mut(count)) {
+                let own = level.saturating_add_unsigned(i);
+                let origin = if wide { biases[(own.max(0) as usize).min(count - 1)] } else { 0.0 };
+                let seen = if causal { (own.saturating_add(1).max(0) as usize).min(count) } else { count };
+                let (row, hidden) = row.split_at_mut(seen);
+                hidden.fill(T::zero());
+                let groups = row.chunks_mut(GROUP).zip(columns.chunks(dim)).zip(biases.chunks(GROUP));
+                for ((row, columns), biases) in groups {
+                    let mut scores = [T::zero(); GROUP];
+                    for (c, column) in columns.iter().enumerate() {
+                        add_scores(score, q[queries.index(i, c)], column, &mut scores);
+                    }
+                    for ((logit, &score), &bias) in row.iter_mut().zip(&scores).zip(biases) {
+                        *logit = scale * score + T::of(bias - origin);
+                    }
                 }
-                for ((logit, &score), &bias) in row.iter_mut().zip(&scores).zip(biases) {
-                    *logit = scale * score + T::of(bias - origin);
-                }
-            }
-            softmax(simd, row);
-        });
-    });
+                softmax(simd, row);
+            });
+        },
+    );
     Ok(())
 }
 
@@ -81,7 +93,9 @@ fn softmax<T: Lane, S: Simd>(simd: S, row: &mut [T]) {
     let floor = splat(simd, T::of(-1.5 * f64::from(T::DIGITS)));
     for logits in row.chunks_mut(lanes) {
         let gap = load_padded(simd, logits, nothing) - peak;
-        let weights = gap.simd_lt(floor).select(splat(simd, T::zero()), exp::<T, S>(gap));
+        let weights = gap
+            .simd_lt(floor)
+            .select(splat(simd, T::zero()), exp::<T, S>(gap));
         store_head::<T, S>(weights, logits);
     }
     let sum = total(row, row, |weight, _| weight);

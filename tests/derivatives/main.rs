@@ -1,0 +1,37 @@
+//! Every primitive's derivatives against `f64` differences, and against each other, on every device.
+
+mod algebra;
+mod check;
+mod operators;
+mod training;
+mod usage;
+
+/// Makes a module of tests that runs every body on the device that `$make` gives.
+macro_rules! on_device {
+    ($name:ident, $make:expr, $attribute:meta) => {
+        mod $name {
+            on_device!(@bodies $make, $attribute;
+                algebra::sums_and_products,
+                algebra::functions,
+                operators::step_and_shrinkage,
+                operators::far_particles_have_the_gradients_of_f64,
+                operators::attention,
+                operators::one_key_or_none_gives_exact_gradients,
+                operators::trace_and_steps,
+                training::adamw_matches_its_definition,
+                training::a_resumed_run_equals_an_unbroken_one,
+                usage::misfits_are_refused,
+            );
+        }
+    };
+    (@bodies $make:expr, $attribute:meta; $($module:ident::$body:ident,)*) => {
+        $(#[test]
+        #[$attribute]
+        fn $body() {
+            crate::$module::$body(|| $make);
+        })*
+    };
+}
+
+on_device!(cpu_f64, wasserflow::Cpu::<f64>::default(), cfg(test));
+on_device!(cpu_f32, wasserflow::Cpu::<f32>::default(), cfg(test));
