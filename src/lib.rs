@@ -16,6 +16,7 @@ pub mod monitor;
 pub mod npy;
 mod pages;
 pub mod plot;
+pub mod problem;
 pub mod regression;
 pub mod rwpo;
 pub mod sample;
