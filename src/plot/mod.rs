@@ -1,7 +1,9 @@
 //! Plots as SVG. No font is loaded: the viewer draws the text, so any script works.
 
+mod figure;
 mod intervals;
 
+pub use figure::{Figure, Panel};
 pub use intervals::{Interval, IntervalPlot};
 
 use crate::table::printable;
