@@ -137,13 +137,14 @@ fn row_major<E: Deserialize + Copy>(file: NpyFile<&[u8]>, rows: usize) -> io::Re
     Ok((0..rows).flat_map(row).collect())
 }
 
-fn write_values<E: AutoSerialize + Copy>(
+/// Writes an array of any `shape`, in C order.
+pub(crate) fn write_values<'a, E: AutoSerialize + Copy + 'a>(
     out: &mut dyn io::Write,
     shape: &[u64],
-    values: &[E],
+    values: impl IntoIterator<Item = &'a E>,
 ) -> io::Result<()> {
     let options = npyz::WriteOptions::<E>::new().default_dtype().shape(shape);
     let mut writer = options.writer(out).begin_nd()?;
-    writer.extend(values.iter().copied())?;
+    writer.extend(values.into_iter().copied())?;
     writer.finish()
 }

@@ -1,6 +1,7 @@
 //! The `wasserflow` program. Each command is a thin layer over a library call.
 
 mod completions;
+mod evolve;
 mod progress;
 mod sample;
 mod shared;
@@ -26,6 +27,7 @@ enum Command {
     Sample(Box<sample::Arguments>),
     /// Apply the RWPO layer, with no drift, to an array of particles
     Step(step::Arguments),
+    Evolve(evolve::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -34,6 +36,7 @@ fn run(Arguments { command, options }: Arguments) -> Result<(), Failure> {
     match command {
         Command::Sample(arguments) => sample::run(*arguments, &options),
         Command::Step(arguments) => step::run(arguments, &options),
+        Command::Evolve(arguments) => evolve::run(arguments, &options),
         Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     }
 }

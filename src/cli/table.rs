@@ -2,7 +2,7 @@
 
 use wasserflow::table::{Decimal, Options};
 
-#[derive(clap::Args)]
+#[derive(clap::Args, Default)]
 #[command(next_help_heading = "Reading tables")]
 pub struct Reading {
     /// Another mark for a missing cell, besides an empty one, NA, N/A, NaN, NULL and ? (repeatable)

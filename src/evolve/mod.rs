@@ -6,13 +6,17 @@
 
 mod drift;
 mod error;
+mod file;
 mod flow;
+mod output;
 mod problem;
 mod solution;
 
 pub use drift::Drift;
 pub use error::Error;
+pub use file::{ProblemFile, TypedDrift};
 pub use flow::{Flow, Piece};
+pub use output::{FileError, Points, Report, SavedFlow};
 pub use problem::{Gaussian, Problem};
 pub use solution::{Cause, Cloud, Diagnostics, Distrust, Evidence, Snapshot, Solution};
 pub use wasserflow_core::score::Triple;
