@@ -1,15 +1,18 @@
 //! Lines and scattered points, in a grid of panels.
 
 use super::{ACCENT, Canvas, Drawn, GRID, HEADING, INK, LETTER, MUTED, label, page, text, tick};
+use plotters::coord::types::RangedCoordf64;
 use plotters::prelude::*;
 use std::io;
 use std::ops::Range;
 use unicode_width::UnicodeWidthStr;
 
+type Chart<'a, 'b> = ChartContext<'a, SVGBackend<'b>, Cartesian2d<RangedCoordf64, RangedCoordf64>>;
+
 const PANEL: (u32, u32) = (440, 330);
-const LEGEND: u32 = 30;
+pub(super) const LEGEND: u32 = 30;
 /// Okabe and Ito's colours, which differ to colour-blind eyes too.
-const COLOURS: [RGBColor; 7] = [
+pub(super) const COLOURS: [RGBColor; 7] = [
     ACCENT,
     RGBColor(0xD5, 0x5E, 0x00),
     RGBColor(0x00, 0x9E, 0x73),
@@ -58,12 +61,12 @@ pub struct Figure {
     pub panels: Vec<Panel>,
 }
 
-fn is_drawn(point: &[f64]) -> bool {
+pub(super) fn is_drawn(point: &[f64]) -> bool {
     point.iter().all(|value| value.abs() < 1e300)
 }
 
 /// A range that holds `values` with room to spare. It is never so narrow as to show rounding.
-fn range(values: impl Iterator<Item = f64>, spare: f64) -> Range<f64> {
+pub(super) fn range(values: impl Iterator<Item = f64>, spare: f64) -> Range<f64> {
     let bounds = values.map(|value| (value, value));
     let (low, high) = (bounds.reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)))).unwrap_or((0.0, 0.0));
     let room = match high.abs().max(low.abs()) {
@@ -111,7 +114,7 @@ impl Figure {
         let common = ranges(&self.panels);
         page(size, &self.title, &self.subtitle, |canvas| {
             let (above, below) = canvas.split_vertically(key);
-            self.draw_key(&above, &shades)?;
+            self.draw_key(&above, &shades, shade)?;
             let areas = below.split_evenly((rows, columns));
             for (panel, area) in self.panels.iter().zip(&areas) {
                 let ranges = match self.same_ranges {
@@ -124,7 +127,12 @@ impl Figure {
         })
     }
 
-    fn draw_key(&self, canvas: &Canvas, shades: &Range<f64>) -> Drawn {
+    pub(super) fn draw_key(
+        &self,
+        canvas: &Canvas,
+        shades: &Range<f64>,
+        shade: fn(f64) -> RGBColor,
+    ) -> Drawn {
         let mut x = 16;
         let write = |x: &mut i32, words: &str| -> Drawn {
             let words = label(words, 16);
@@ -154,7 +162,12 @@ impl Figure {
 }
 
 impl Panel {
-    fn draw(&self, area: &Canvas, [x, y]: [Range<f64>; 2], shades: Option<&Range<f64>>) -> Drawn {
+    /// Draws the title and the axes alone.
+    pub(super) fn chart<'a, 'b>(
+        &self,
+        area: &'a Canvas<'b>,
+        [x, y]: [Range<f64>; 2],
+    ) -> Result<Chart<'a, 'b>, DrawingAreaErrorKind<io::Error>> {
         let spans = [x.end - x.start, y.end - y.start];
         area.draw_text(&label(&self.title, 44), &text(16, &INK), (80, 8))?;
         let mut chart = ChartBuilder::on(area)
@@ -175,6 +188,11 @@ impl Panel {
             .x_desc(label(&self.axes[0], 44))
             .y_desc(label(&self.axes[1], 32))
             .draw()?;
+        Ok(chart)
+    }
+
+    fn draw(&self, area: &Canvas, ranges: [Range<f64>; 2], shades: Option<&Range<f64>>) -> Drawn {
+        let mut chart = self.chart(area, ranges)?;
         chart.draw_series(self.dots.iter().filter(|dot| is_drawn(*dot)).map(|dot| {
             let share = shades.map(|all| (dot[2] - all.start) / (all.end - all.start));
             Circle::new((dot[0], dot[1]), 2, share.map_or(ACCENT, shade).filled())

@@ -2,9 +2,11 @@
 
 mod figure;
 mod intervals;
+mod paths;
 
 pub use figure::{Figure, Panel};
 pub use intervals::{Interval, IntervalPlot};
+pub use paths::PathPlot;
 
 use crate::table::printable;
 use plotters::coord::Shift;
