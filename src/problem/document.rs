@@ -173,6 +173,31 @@ impl<'a> Value<'a> {
         self.value.get_ref().is_array()
     }
 
+    pub(super) fn is_table(&self) -> bool {
+        self.value.get_ref().is_table()
+    }
+
+    /// A checksum that ignores comments, spacing, the order of keys and how numbers are spelled.
+    pub fn fingerprint(&self) -> u32 {
+        let mut crc = flate2::Crc::new();
+        if let Ok(mut entries) = self.entries() {
+            entries.sort_by_key(|entry| entry.0);
+            for (key, _, value) in entries {
+                crc.update(format!("{key}={},", value.fingerprint()).as_bytes());
+            }
+        } else if self.is_list() {
+            for item in self.items() {
+                crc.update(format!("{},", item.fingerprint()).as_bytes());
+            }
+        } else if let Ok(number) = self.literal() {
+            crc.update(number.to_string().as_bytes());
+        } else {
+            let words = self.text().unwrap_or(self.raw()).split_whitespace();
+            words.for_each(|word| crc.update(word.as_bytes()));
+        }
+        crc.sum()
+    }
+
     /// The entries of this list. Any other value is a list of one.
     pub fn items(&self) -> Vec<Self> {
         let item = |value| Self {
@@ -276,6 +301,15 @@ impl<'a> Table<'a> {
             let message = format!("{key} is inside {heading}; move it above [{heading}]");
             Some(self.whole.error_at(place, message))
         })
+    }
+
+    /// Fails if any of these optional `keys` is [misplaced](Self::misplaced). Below `[parameters]`
+    /// it would pass as a parameter, and have no effect.
+    pub fn check_placement(&self, keys: &[&str]) -> Result<(), Error> {
+        let mut absent = keys.iter().filter(|key| self.get(key).is_none());
+        absent
+            .find_map(|key| self.misplaced(key))
+            .map_or(Ok(()), Err)
     }
 
     /// The value of `key`.

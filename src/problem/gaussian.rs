@@ -9,13 +9,17 @@ impl Scope {
     pub const GAUSSIAN: [&str; 3] = ["mean", "variance", "covariance"];
 
     /// A Gaussian in `dim` variables, from a mean and either variances or a covariance matrix.
-    /// What is given for `period` variables is repeated.
+    /// What is given for `period` variables is repeated. A mean may name its entries, as
+    /// `{ x2 = 3 }` does, and the others are zero.
     pub fn gaussian(
         &mut self,
         table: &Table<'_>,
         [period, dim]: [usize; 2],
     ) -> Result<Gaussian, Error> {
-        let mean = self.numbers(&table.require("mean")?, [period, dim], Self::number)?;
+        let mean = match table.require("mean")? {
+            sparse if sparse.is_table() => self.by_name(&sparse, period)?.repeat(dim / period),
+            given => self.numbers(&given, [period, dim], Self::number)?,
+        };
         let (given, size, block) = match (table.get("variance"), table.get("covariance")) {
             (Some(_), Some(both)) => {
                 return Err(both.error("give the variance or the covariance, not both"));

@@ -99,6 +99,19 @@ impl Scope {
         number.ok_or_else(|| value.expected("a number that is not negative"))
     }
 
+    /// A number for each of the first `count` variables, from a table by name. Those left out are zero.
+    pub(super) fn by_name(&mut self, value: &Value<'_>, count: usize) -> Result<Vec<f64>, Error> {
+        let inputs = self.graph.inputs(0..count);
+        let mut numbers = vec![0.0; count];
+        for (name, place, entry) in value.entries()? {
+            let id = self.variables.get(name);
+            let position = inputs.iter().position(|input| Some(input) == id);
+            let unknown = || entry.error_at(place, "there is no variable of this name");
+            numbers[position.ok_or_else(unknown)?] = self.number(&entry)?;
+        }
+        Ok(numbers)
+    }
+
     /// What `read` makes of each of `dim` variables' entries. The file gives one for all, or one
     /// each, or one each for the first `period` of them, to be repeated.
     pub fn numbers(

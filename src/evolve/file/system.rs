@@ -47,10 +47,7 @@ impl System {
                 scope.names.entry(name).or_insert(id);
             }
         }
-        // A key below `[parameters]` would otherwise pass as a parameter, and have no effect.
-        for key in keys.iter().filter(|key| file.get(key).is_none()) {
-            file.misplaced(key).map_or(Ok(()), Err)?;
-        }
+        file.check_placement(keys)?;
         scope.define_parameters(file.get("parameters"))?;
         Ok(Self {
             scope,
