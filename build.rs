@@ -4,6 +4,10 @@
 
 #[path = "cuda/build/formulas.rs"]
 mod formulas;
+#[path = "src/tape/function.rs"]
+mod function;
+#[path = "src/tape/functions.rs"]
+mod functions;
 #[path = "cuda/build/header.rs"]
 mod header;
 #[path = "cuda/build/printer.rs"]

@@ -19,6 +19,11 @@ impl<T> Pointer<T> {
         std::mem::replace(self, next)
     }
 
+    /// The address as a library takes it. The host cannot follow it.
+    pub fn raw(self) -> *mut T {
+        std::ptr::without_provenance_mut(self.0 as usize)
+    }
+
     pub fn cast<U>(self) -> Pointer<U> {
         Pointer::new(self.0)
     }

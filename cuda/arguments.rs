@@ -10,6 +10,10 @@ constants! {
     MAX_INPUTS = 6;
     /// The most coefficients of a formula.
     MAX_COEFFICIENTS = 8;
+    /// The most inputs and coefficients, together, of a function on a tape.
+    MAX_ARGUMENTS = 14;
+    /// The most results of one.
+    MAX_RESULTS = 4;
 
     /// Queries in a block, and keys in a tile, of the register kernel. Keys split at multiples.
     TILE = 128;
@@ -77,6 +81,55 @@ structs! {
         dim: u64,
         /// Threads that share a sum: a power of two up to 32.
         lanes: u32,
+    }
+
+    /// A function's results at each of `size` elements, or their derivatives.
+    struct Evaluate {
+        arguments: Array<Factor, MAX_ARGUMENTS>,
+        results: Array<Pointer<f32>, MAX_RESULTS>,
+        size: u64,
+        /// The argument to differentiate by, counted from one. Zero gives the results themselves.
+        by: u32,
+    }
+
+    /// A matrix with any strides. It is null if absent.
+    struct Strided {
+        data: Pointer<f32>,
+        row_stride: u64,
+        column_stride: u64,
+    }
+
+    /// `to += scale a ∘ b`, where each of `rows` by `columns` entries sums a block of terms.
+    struct Add {
+        a: Strided,
+        b: Strided,
+        to: Strided,
+        rows: u64,
+        columns: u64,
+        summed_rows: u64,
+        summed_columns: u64,
+        /// Threads that share a sum: a power of two up to 32.
+        lanes: u32,
+        scale: f32,
+    }
+
+    /// The softmax over keys of `scale * (score + wide_bias) + bias`, for each query.
+    struct Weights {
+        q: Strided,
+        k: Strided,
+        bias: Pointer<f32>,
+        wide_bias: Pointer<f64>,
+        bias_stride: u64,
+        /// `[query][key]`.
+        out: Pointer<f32>,
+        queries: u64,
+        keys: u64,
+        /// The key level with the first query, in two's complement.
+        level: u64,
+        dim: u32,
+        score: u32,
+        causal: u32,
+        scale: f32,
     }
 
     /// Maxima over one batch, as the bits of floats that are not negative. These order as

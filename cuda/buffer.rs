@@ -57,8 +57,12 @@ pub(super) fn width<E: Element>() -> Result<u32, Error> {
 impl<E: Element> Buffer<E> {
     pub(super) fn zeros(stream: &Arc<CudaStream>, len: usize) -> Result<Self, Error> {
         let mut buffer = Self::unset(stream, len)?;
-        stream.memset_zeros(&mut buffer.bytes)?;
+        buffer.clear()?;
         Ok(buffer)
+    }
+
+    pub(super) fn clear(&mut self) -> Result<(), Error> {
+        Ok(self.bytes.stream().clone().memset_zeros(&mut self.bytes)?)
     }
 
     pub(super) fn write(&mut self, values: &[E]) -> Result<(), Error> {

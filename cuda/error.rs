@@ -1,6 +1,7 @@
 //! Why the GPU could not be used.
 
 use super::KERNELS;
+use cudarc::cublas::result::CublasError;
 use cudarc::driver::DriverError;
 use cudarc::driver::sys::CUresult;
 
@@ -14,6 +15,14 @@ pub enum Error {
     /// The driver's library is not installed, or is only the toolkit's link-time stub.
     #[error("no NVIDIA driver was found (libcuda.so.1, or nvcuda.dll); install it or use the CPU")]
     NoDriver,
+    /// A matrix product was asked for, and the toolkit's library for it is not installed.
+    #[error(
+        "derivatives on the GPU need cuBLAS (libcublas.so), which was not found; install it or use the CPU"
+    )]
+    NoBlas,
+    /// A failure of cuBLAS, by its name.
+    #[error("cuBLAS failed with {0}")]
+    Blas(String),
     /// The driver sees no card.
     #[error("the NVIDIA driver sees no GPU; check CUDA_VISIBLE_DEVICES or use the CPU")]
     NoCard,
@@ -55,6 +64,12 @@ pub enum Error {
     /// Any other failure of the driver, by its name.
     #[error("the NVIDIA driver failed with {0}")]
     Driver(String),
+}
+
+impl From<CublasError> for Error {
+    fn from(CublasError(status): CublasError) -> Self {
+        Self::Blas(format!("{status:?}"))
+    }
 }
 
 impl From<DriverError> for Error {

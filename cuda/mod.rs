@@ -7,6 +7,7 @@ mod abi;
 mod attention;
 mod backend;
 mod buffer;
+mod calculus;
 mod device;
 mod error;
 mod launch;
@@ -38,6 +39,8 @@ pub struct Cuda {
     stream: Arc<CudaStream>,
     kernels: launch::Kernels,
     scratch: buffer::Scratch,
+    /// Opened by the first matrix product.
+    blas: Option<cudarc::cublas::CudaBlas>,
     turing: bool,
     multiprocessors: usize,
     /// The most shared memory a block can ask for, in bytes.
@@ -54,6 +57,7 @@ impl Cuda {
             stream: context.default_stream(),
             kernels: launch::Kernels::new(module),
             scratch: buffer::Scratch::default(),
+            blas: None,
             turing: context.compute_capability()?.0 == 7,
             multiprocessors: count(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_limit: count(Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,

@@ -40,6 +40,11 @@ on none "$driver_tests" no_driver
 WASSERFLOW="$builds/without-kernels" on plain "$driver_tests" no_kernels
 on plain "$driver_tests" library:: stand_in --skip offsets_past_32_bits
 on plain "$operator_tests" cuda_ gpu::
+on plain "$derivative_tests" cuda::
+on asan "$derivative_tests" cuda::sums cuda::functions cuda::far cuda::one_key
+mkdir -p "$builds/no-blas"
+cp "$builds/plain/libcuda.so.1" "$builds/no-blas"
+on no-blas "$derivative_tests" a_missing_cublas
 small=(gpu::few_dimensions gpu::many_dimensions gpu::tensor_cores gpu::narrow gpu::skipping gpu::trace)
 PROPTEST_CASES=4 on asan "$operator_tests" "${small[@]}" cuda_eager::shrinkage_matches &
 asan=$!

@@ -68,6 +68,9 @@ def tests(session: Session, rehearse: bool) -> list[Row]:
             "operator tests", TESTS_END, [operators, *(SMALL_TESTS[:1] if rehearse else ["cuda_", "gpu::"])]
         ),
         session.test("driver tests", TESTS_END, [driver, "library::", "agrees_with_the_cpu", *huge]),
+        session.test(
+            "derivative tests", TESTS_END, [HERE / "derivative-tests", "cuda::" + "sums" * rehearse]
+        ),
     ]
     for tool in [] if rehearse else ["memcheck", "synccheck", "initcheck", "racecheck"]:
         sanitizer = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]

@@ -1,14 +1,15 @@
 # Builds and bundles the programs of the GPU check. Source it from the repository's root.
 # shellcheck shell=bash
 
-# Sets operator_tests, driver_tests, gpu_bench and program to executables, and generated to the
-# folder that holds the compiled kernels.
+# Sets operator_tests, driver_tests, derivative_tests, gpu_bench and program to executables, and
+# generated to the folder that holds the compiled kernels.
 build_programs() {
   local messages
   messages=$(cargo build --locked --release --message-format=json-render-diagnostics \
-    --bin wasserflow --test operators --test cuda --bench gpu)
+    --bin wasserflow --test operators --test cuda --test derivatives --bench gpu)
   executable() { sed -n "/\"name\":\"$1\"/s/.*\"executable\":\"\([^\"]*\)\".*/\1/p" <<<"$messages"; }
   operator_tests=$(executable operators) driver_tests=$(executable cuda)
+  derivative_tests=$(executable derivatives)
   gpu_bench=$(executable gpu) program=$(executable wasserflow)
   generated=$(sed -n '/WASSERFLOW_KERNELS/s/.*"out_dir":"\([^"]*\)".*/\1/p' <<<"$messages")
   if [ ! -s "$generated/kernels.fatbin" ]; then
@@ -22,6 +23,7 @@ bundle_programs() {
   mkdir -p "$1"
   strip -o "$1/operator-tests" "$operator_tests"
   strip -o "$1/driver-tests" "$driver_tests"
+  strip -o "$1/derivative-tests" "$derivative_tests"
   strip -o "$1/gpu-bench" "$gpu_bench"
   strip -o "$1/wasserflow" "$program"
   cp bench/gpu/*.py "$1"

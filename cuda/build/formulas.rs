@@ -1,5 +1,6 @@
 //! The formulas that are compiled for the GPU. A new one needs only a line here.
 
+use crate::functions::{Exp, Ln, Silu, Softplus, Tanh, Update};
 use crate::printer::Printer;
 use wasserflow_core::formula::{Convert, Drift};
 use wasserflow_core::rwpo::{Blend, KeyBias};
@@ -9,7 +10,8 @@ use wasserflow_core::shrinkage::Shrink;
 /// The activations of the trace kernel.
 pub const ACTIVATIONS: [Activation; 3] = [Activation::Tanh, Activation::Softplus, Activation::Silu];
 
-/// Prints a kernel for each use of a formula in `Backend::map` or `Backend::bias`.
+/// Prints a kernel for each use of a formula in `Backend::map` or `Backend::bias`, and for each
+/// function on a tape. Formulas get their derivatives too.
 pub fn list(printer: &mut Printer) {
     printer.map(Convert);
     printer.map(Drift);
@@ -17,4 +19,10 @@ pub fn list(printer: &mut Printer) {
     printer.map(Blend);
     printer.map(RungeKutta);
     printer.bias(KeyBias);
+    printer.function(Tanh);
+    printer.function(Softplus);
+    printer.function(Silu);
+    printer.function(Exp);
+    printer.function(Ln);
+    printer.function(Update);
 }

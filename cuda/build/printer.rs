@@ -1,7 +1,9 @@
 //! Prints formulas as CUDA, by evaluating them on values that write down what is done to them.
 
+use crate::function::{Analytic, Function, Plain, evaluate};
+use crate::functions::jet;
 use std::cell::RefCell;
-use std::ops::{Add, Mul, Neg, Sub};
+use std::ops::{Add, Div, Mul, Neg, Sub};
 use wasserflow_core::formula::{Formula, Value};
 use wasserflow_core::score::Activation;
 
@@ -40,6 +42,7 @@ macro_rules! binary {
 binary!(Add, add, "{} + {}");
 binary!(Sub, sub, "{} - {}");
 binary!(Mul, mul, "product({}, {})");
+binary!(Div, div, "{} / {}");
 
 impl Neg for Variable<'_> {
     type Output = Self;
@@ -61,6 +64,24 @@ impl Value for Variable<'_> {
     }
 }
 
+macro_rules! calls {
+    ($($method:ident => $name:literal,)*) => {$(
+        fn $method(self) -> Self {
+            Self::new(self.body, format!("{}({self})", $name))
+        }
+    )*};
+}
+
+impl Analytic for Variable<'_> {
+    calls! {
+        sqrt => "sqrtf",
+        exp => "expf",
+        ln => "logf",
+        logistic => "logistic",
+        softplus => "softplus",
+    }
+}
+
 fn statements(body: &RefCell<Vec<String>>) -> String {
     let statement =
         |(index, expression)| format!("    [[maybe_unused]] const T t{index} = {expression};\n");
@@ -75,9 +96,8 @@ pub fn activations(list: &[Activation]) -> String {
     );
     for &activation in list {
         let body = RefCell::default();
-        let call = |name, z| Variable::new(&body, format!("{name}({z})"));
         let z = Variable::new(&body, "z".into());
-        let [a, p, q] = activation.jet(z, |z| call("logistic", z), |z| call("softplus", z));
+        let [a, p, q] = jet(activation, z);
         text += &format!(
             "  if (activation == {}) {{\n{}    a = {a}, p = {p}, q = {q};\n  }}\n",
             activation as u32,
@@ -93,13 +113,44 @@ pub struct Printer(pub String);
 
 impl Printer {
     /// Adds the kernel `map_NAME`.
-    pub fn map<F: Formula<I, K>, const I: usize, const K: usize>(&mut self, _: F) {
+    pub fn map<F: Formula<I, K>, const I: usize, const K: usize>(&mut self, formula: F) {
         self.kernel::<F, I, K>("map", "Map");
+        self.function(Plain(formula));
     }
 
     /// Adds the kernel `row_sum_NAME`.
-    pub fn bias<F: Formula<1, K>, const K: usize>(&mut self, _: F) {
+    pub fn bias<F: Formula<1, K>, const K: usize>(&mut self, formula: F) {
         self.kernel::<F, 1, K>("row_sum", "RowSum");
+        self.function(Plain(formula));
+    }
+
+    /// Adds the kernel `evaluate_NAME_ARGUMENTS_RESULTS`, with a branch for each derivative.
+    pub fn function<F: Function<I, K, O>, const I: usize, const K: usize, const O: usize>(
+        &mut self,
+        _: F,
+    ) {
+        let (name, arguments) = (format!("evaluate_{}_{}_{O}", F::NAME, I + K), I + K);
+        self.0 += &format!(
+            "struct {name}_function {{
+  static constexpr int ARGUMENTS = {arguments}, RESULTS = {O};
+  static_assert(ARGUMENTS <= MAX_ARGUMENTS && RESULTS <= MAX_RESULTS);
+  template <class T> static DEVICE void eval(const T* x, u32 by, T* y) {{
+    UNROLLED (int i = 0; i < RESULTS; i++) y[i] = 0;\n"
+        );
+        for by in 0..=arguments {
+            let body = RefCell::default();
+            let argument = |n| Variable::new(&body, format!("x[{n}]"));
+            let results =
+                evaluate::<F, _, I, K, O>(argument(0).constant(0.0), argument, by.checked_sub(1));
+            self.0 += &format!("    if (by == {by}) {{\n{}", statements(&body));
+            for (n, result) in results.iter().enumerate() {
+                self.0 += &format!("    y[{n}] = {result};\n");
+            }
+            self.0 += "    }\n";
+        }
+        self.0 += &format!(
+            "  }}\n}};\nKERNEL({name}, Evaluate, THREADS) {{ evaluate<{name}_function>(a); }}\n\n"
+        );
     }
 
     fn kernel<F: Formula<I, K>, const I: usize, const K: usize>(

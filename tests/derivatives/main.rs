@@ -35,3 +35,9 @@ macro_rules! on_device {
 
 on_device!(cpu_f64, wasserflow::Cpu::<f64>::default(), cfg(test));
 on_device!(cpu_f32, wasserflow::Cpu::<f32>::default(), cfg(test));
+#[cfg(feature = "cuda")]
+on_device!(
+    cuda,
+    wasserflow::cuda::Cuda::new().unwrap(),
+    ignore = "needs a GPU or the stand-in"
+);

@@ -58,3 +58,13 @@ pub fn misfits_are_refused<D: Calculus>(device: impl Fn() -> D) {
     let sums = tape.sum(1, 3, &[x.into()]).unwrap();
     assert_eq!(tape.read(sums.var).unwrap(), cast(&[5.0, 7.0, 9.0]));
 }
+
+#[cfg(feature = "cuda")]
+#[test]
+#[ignore = "needs a driver, and no cuBLAS"]
+fn a_missing_cublas_is_an_error() {
+    let mut tape = Tape::new(wasserflow::cuda::Cuda::new().unwrap());
+    let x = tape.input(&[2.0]).unwrap().matrix(1, 1);
+    let error = tape.sum(1, 1, &[x.dot(x)]).unwrap_err();
+    assert!(error.to_string().contains("need cuBLAS"), "{error}");
+}

@@ -17,13 +17,14 @@ tsan_FLAGS := -O1 -g1 -fsanitize=thread
 .SECONDARY:
 all: $(foreach mode,plain asan tsan,$(OUT)/$(mode)/libcuda.so.1)
 
-$(OUT)/%.o: $(HERE)%.cpp $(HERE)runtime.h
+$(OUT)/%.o: $(HERE)%.cpp $(HERE)runtime.h $(HERE)blas.h
 	@mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) -O3 -c $< -o $@
 
 $(OUT)/%/libcuda.so.1: $(GENERATED)/all.cu $(wildcard $(GENERATED)/*.cuh) $(wildcard $(KERNELS)/*) $(HERE)device.h $(RUNTIME)
 	@mkdir -p $(@D)
 	$(CXX) $(CXXFLAGS) $($(notdir $*)_FLAGS) -I$(KERNELS) -I$(GENERATED) -shared $(RUNTIME) -x c++ $< -o $@
+	ln -sf libcuda.so.1 $(@D)/libcublas.so
 
 $(OUT)/cutlass.o: $(HERE)cutlass.cpp
 	$(CXX) -std=c++20 -w -I$(CUTLASS) -I$(CUDA)/include -I$(CUDA)/include/cccl -c $< -o $@

@@ -89,6 +89,8 @@ template <class Handle> CUresult give(Handle* handle) {
 
 }  // namespace
 
+#include "blas.h"
+
 int emulator::add_kernel(Kernel kernel) { return kernels()[kernel.name] = {kernel}, 0; }
 
 // Defines a driver function. cuda.h turns its name into the versioned symbol.
