@@ -176,7 +176,7 @@ impl<T: Lane, S: Simd> Value for Lanes<T, S> {
 
 /// `e^-z`, held within `2^±(MAX_POWER / 2)` so that no product of it is subnormal.
 #[inline(always)]
-fn decay<T: Lane, S: Simd>(z: Lanes<T, S>) -> Lanes<T, S> {
+pub fn decay<T: Lane, S: Simd>(z: Lanes<T, S>) -> Lanes<T, S> {
     let held = z.clip(z.constant(T::MAX_POWER / 2.0 * core::f64::consts::LN_2));
     Lanes(
         exp2_scaled::<T, S>(held.0, z.constant(-core::f64::consts::LOG2_E).0),

@@ -29,6 +29,12 @@ pub enum Activation {
 }
 
 impl Activation {
+    /// Where [`Activation::jet`] takes the logistic function.
+    #[inline(always)]
+    pub(crate) fn log_odds<V: Value>(self, z: V) -> V {
+        if self == Self::Tanh { z + z } else { z }
+    }
+
     /// σ and its first two derivatives at `z`. A backend supplies its own `logistic`,
     /// `1 / (1 + e^-z)`, and `softplus`.
     #[inline(always)]
@@ -39,7 +45,7 @@ impl Activation {
         softplus: impl Fn(V) -> V,
     ) -> [V; 3] {
         let one = z.constant(1.0);
-        let g = logistic(if self == Self::Tanh { z + z } else { z });
+        let g = logistic(self.log_odds(z));
         let (slope, tilt) = (g * (one - g), one - (g + g));
         match self {
             Self::Tanh => [

@@ -5,7 +5,7 @@ use crate::cpu::Tuned;
 use crate::cpu::tile::{Earlier, Matrix, Product, Row, TILE, contract, vectors};
 use crate::cpu::transpose::transpose;
 use crate::score::{Activation, Network};
-use crate::simd::{Lanes, load, logistic, softplus, splat, store};
+use crate::simd::{Lanes, decay, load, softplus, splat, store};
 use core::ops::Range;
 use fearless_simd::{Level, dispatch, prelude::*};
 
@@ -197,15 +197,41 @@ fn activate<T: Tuned>(
     z: &mut [Row<T>],
     [p, q]: [&mut [Row<T>]; 2],
 ) {
-    dispatch!(level, simd => for (((z, p), q), &bias) in z.iter_mut().zip(p).zip(q).zip(bias) {
-        for at in vectors::<T, _>(simd) {
-            let input = Lanes::<T, _>(load(simd, &z[at..]) + bias, simd);
-            let [value, slope, curvature] = activation.jet(input, logistic, softplus);
-            store::<T, _>(value.0, &mut z[at..]);
-            store::<T, _>(slope.0, &mut p[at..]);
-            store::<T, _>(curvature.0, &mut q[at..]);
-        }
+    // A loop for each activation, so that none branches.
+    dispatch!(level, simd => match activation {
+        Activation::Tanh => activate_with(simd, Activation::Tanh, bias, z, p, q),
+        Activation::Softplus => activate_with(simd, Activation::Softplus, bias, z, p, q),
+        Activation::Silu => activate_with(simd, Activation::Silu, bias, z, p, q),
     });
+}
+
+#[inline(always)]
+fn activate_with<T: Tuned, S: Simd>(
+    simd: S,
+    activation: Activation,
+    bias: &[T],
+    z: &mut [Row<T>],
+    p: &mut [Row<T>],
+    q: &mut [Row<T>],
+) {
+    // The exponential and the division each end a pass. In one pass their chain is too long for
+    // the processor to overlap enough vectors.
+    for ((z, p), &bias) in z.iter().zip(&mut *p).zip(bias) {
+        for at in vectors::<T, S>(simd) {
+            let input = Lanes::<T, S>(load(simd, &z[at..]) + bias, simd);
+            store::<T, S>(decay(activation.log_odds(input)).0, &mut p[at..]);
+        }
+    }
+    for (((z, p), q), &bias) in z.iter_mut().zip(p).zip(q).zip(bias) {
+        for at in vectors::<T, S>(simd) {
+            let input = Lanes::<T, S>(load(simd, &z[at..]) + bias, simd);
+            let logistic = Lanes((load(simd, &p[at..]) + T::one()).recip(), simd);
+            let [value, slope, curvature] = activation.jet(input, |_| logistic, softplus);
+            store::<T, S>(value.0, &mut z[at..]);
+            store::<T, S>(slope.0, &mut p[at..]);
+            store::<T, S>(curvature.0, &mut q[at..]);
+        }
+    }
 }
 
 /// Replaces `y` by `p y + q e`, and returns `p · e`. A `constant` stands in for `e` in every lane.
