@@ -185,9 +185,9 @@ impl<D: Device, S: Element> Cloud<D, S> {
     /// The particles, row-major, in any format.
     pub fn particles<E: Element>(&mut self) -> Result<Vec<E>, Error> {
         let stored = self.device.read::<S>(self.particles.borrow())?;
-        let position = |(x, origin): (&S, f64)| E::of(x.to::<f64>() + origin);
+        let position = |(x, origin): (S, f64)| E::of(x.to::<f64>() + origin);
         let particles: Vec<E> = stored
-            .iter()
+            .into_iter()
             .zip(self.origin.cycle())
             .map(position)
             .collect();

@@ -133,7 +133,8 @@ pub struct Buffers<'a, T> {
     pub peaks: &'a mut [Row<f64>],
     pub sums: &'a mut [Row<T>],
     pub points: &'a mut [Row<T>],
-    values: &'a mut [Row<T>],
+    /// [`Tile::values`], and at the end each particle's results.
+    pub values: &'a mut [Row<T>],
     centres: &'a mut [T],
     summaries: &'a mut [[f64; 2]],
     boxes: &'a mut Bounds,

@@ -14,6 +14,7 @@ mod walk;
 
 use super::executor::{Arena, Executor, Fork, Per, enter, for_each};
 use super::tile::{Row, TILE};
+use super::transpose::transpose;
 use super::{Job, Tuned};
 use crate::simd::{exp2_above, load, store};
 use crate::{Error, Shape};
@@ -52,41 +53,46 @@ fn interact<T: Tuned>(level: Level, fork: &dyn Fork, job: Job<'_, T>, mut buffer
     for (place, &entry) in (0..).zip(&*buffers.order) {
         buffers.place[order::index(entry)] = place;
     }
+    // The results go row-major first, so that fetching a particle's takes one cache miss.
+    let (tiles, cost) = (0..rows.div_ceil(TILE), TILE * (dim + 2));
+    let rows = (Per(buffers.sums, dim + 1), Per(buffers.values, dim + 1));
+    for_each(fork, tiles.clone(), cost, rows, &|tile, (sums, results)| {
+        let logits = [&buffers.own_logits[tile], &buffers.peaks[tile]];
+        finish(plan, logits, &buffers.points[tile * dim..], sums.0);
+        let (from, to) = (sums.0.as_flattened(), results.0.as_flattened_mut());
+        transpose(level, [dim + 1, TILE], (from, TILE), (to, dim + 1));
+    });
+    let (results, place) = (buffers.values.as_flattened(), &*buffers.place);
     let out = (Per(job.shift, TILE * dim), Per(job.own, TILE));
-    let task = |tile: usize, out: (Per<'_, T>, Per<'_, T>)| {
-        finish(plan, &buffers, tile * TILE, out.0.0, out.1.0)
-    };
-    for_each(fork, 0..rows.div_ceil(TILE), TILE * (dim + 4), out, &task);
+    for_each(fork, tiles, cost, out, &|tile, (shifts, own)| {
+        let particles = shifts.0.chunks_exact_mut(dim).zip(own.0);
+        for ((shift, own), &place) in particles.zip(&place[tile * TILE..]) {
+            let result = &results[place as usize * (dim + 1)..][..=dim];
+            *own = result[0];
+            shift.copy_from_slice(&result[1..]);
+        }
+    });
 }
 
-/// Turns sums into the shifts and own weights of up to a tile of particles, from the `first`.
+/// Turns a tile's total into its own weights, and its other sums into its shifts.
 fn finish<T: Tuned>(
     plan: Plan,
-    buffers: &Buffers<'_, T>,
-    first: usize,
-    shifts: &mut [T],
-    own: &mut [T],
+    [own_logits, peaks]: [&Row<f64>; 2],
+    points: &[Row<T>],
+    sums: &mut [Row<T>],
 ) {
-    let dim = plan.shape.dim;
-    let mut lead = [T::zero(); TILE];
-    for (at, (shift, own)) in shifts.chunks_exact_mut(dim).zip(&mut *own).enumerate() {
-        let place = buffers.place[first + at] as usize;
-        let (tile, lane) = (place / TILE, place % TILE);
-        let sums = &buffers.sums[tile * (dim + 1)..][..=dim];
-        *own = sums[0][lane].recip();
-        lead[at] = T::of(buffers.own_logits[tile][lane] - buffers.peaks[tile][lane]);
-        for ((shift, sum), point) in shift
-            .iter_mut()
-            .zip(&sums[1..])
-            .zip(&buffers.points[tile * dim..])
-        {
-            *shift = sum[lane] * *own - if plan.compact { point[lane] } else { T::zero() };
+    let share = sums[0].map(T::recip);
+    for (sum, point) in sums[1..].iter_mut().zip(points) {
+        for ((sum, share), &point) in sum.iter_mut().zip(share).zip(point) {
+            *sum = *sum * share - if plan.compact { point } else { T::zero() };
         }
     }
-    powers(plan.level, &mut lead);
+    let own = &mut sums[0];
+    *own = core::array::from_fn(|lane| T::of(own_logits[lane] - peaks[lane]));
+    powers(plan.level, own);
     own.iter_mut()
-        .zip(lead)
-        .for_each(|(own, weight)| *own *= weight);
+        .zip(share)
+        .for_each(|(own, share)| *own *= share);
 }
 
 /// Replaces each `x` by `2^x`.
