@@ -1,18 +1,36 @@
 //! Steers a whole population from one density to another at least cost.
 
+mod assess;
+mod curvature;
+mod density;
+mod derivatives;
 mod error;
+mod flow;
+mod gram;
+mod grow;
+mod layout;
+mod natural;
+mod objective;
+mod points;
 mod policy;
 mod problem;
+mod rivals;
+mod run;
 mod solution;
+mod update;
 
 pub use crate::evolve::Gaussian;
+pub use assess::Assessment;
+pub use derivatives::{Derivatives, Sampled};
 pub use error::Error;
 pub use policy::Policy;
 pub use problem::{Cost, Problem, Target};
 pub use solution::{Cause, Record, Solution, State};
 
-use crate::device::Choice;
+use crate::Cpu;
+use crate::device::{Choice, Placement};
 use crate::monitor::Monitor;
+use objective::Objective;
 
 /// What updates the policy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -43,6 +61,11 @@ pub struct Settings {
     pub max_iterations: u64,
     /// How many sample paths the solution keeps.
     pub paths: usize,
+}
+
+impl Settings {
+    /// The most sample paths that a solution may keep.
+    pub const MAX_PATHS: usize = 1 << 16;
 }
 
 impl Default for Settings {
@@ -82,10 +105,39 @@ pub fn resume(
 
 fn solve(
     problem: &Problem<'_>,
-    _: &Settings,
-    _: Option<State>,
-    _: &mut dyn Monitor,
+    settings: &Settings,
+    state: Option<State>,
+    monitor: &mut dyn Monitor,
 ) -> Result<Solution, Error> {
-    problem.check()?;
-    Err(Error::Invalid("the solver is not built yet".into()))
+    let objective = Objective::new(problem)?;
+    error::require(settings.paths <= Settings::MAX_PATHS, || {
+        format!("at most {} paths can be kept", Settings::MAX_PATHS)
+    })?;
+    let mut run = run::Run::new(&objective, settings, state)?;
+    let (failure, placement) = match settings.device {
+        Choice::Cuda => {
+            return Err(Error::Invalid(
+                "density control runs only on the CPU".into(),
+            ));
+        }
+        _ => (
+            run.minimise(Cpu::<f64>::default(), monitor)?,
+            Placement::Cpu {
+                instead_of_gpu: None,
+            },
+        ),
+    };
+    run.finish(failure, placement)
+}
+
+/// What a policy with one hidden layer costs on `problem`, and whether that is the least.
+pub fn assess(problem: &Problem<'_>, policy: &Policy, seed: u64) -> Result<Assessment, Error> {
+    let (objective, layout) = (Objective::new(problem)?, policy.layout_for(problem)?);
+    policy.require_one_layer()?;
+    Ok(assess::assess(
+        &objective,
+        &layout,
+        &policy.parameters,
+        seed,
+    )?)
 }

@@ -1,7 +1,14 @@
 //! A feedback law, as plain arrays.
 
 use super::error::require;
+use super::flow::{Flow, read};
+use super::layout::Layout;
 use super::{Error, Problem};
+use crate::Cpu;
+use crate::device::DeviceError;
+use crate::linalg::Matrix;
+use crate::tape::Tape;
+use crate::threads::filled;
 use wasserflow_core::score::{Activation, Network};
 
 /// The velocity to take at each step, from any position: `x ← x + h f_k(x)`, `h = t_end / steps`.
@@ -54,6 +61,53 @@ impl Policy {
     /// one after another, and the first is `points`.
     pub fn apply(&self, points: &[f64]) -> Result<Vec<f64>, Error> {
         self.check()?;
-        Err(Error::Invalid(format!("not built yet: {}", points.len())))
+        self.check_points(points)?;
+        let (layout, mut tape) = (Layout::of(self), Tape::new(Cpu::<f64>::default()));
+        let mut paths =
+            filled(0.0, points.len().saturating_mul(self.steps + 1)).map_err(DeviceError::from)?;
+        let size = 256 * self.dim;
+        for (index, rows) in points.chunks(size).enumerate() {
+            tape.clear();
+            let theta = tape.constant(&self.parameters)?;
+            let flow = Flow::record(&mut tape, &layout, theta, &self.cloud(rows)?)?;
+            for (cloud, x) in paths.chunks_mut(points.len()).zip(flow.positions) {
+                cloud[index * size..][..rows.len()]
+                    .copy_from_slice(&read(&mut tape, x)?.transposed().values);
+            }
+        }
+        Ok(paths)
+    }
+
+    fn check_points(&self, points: &[f64]) -> Result<(), Error> {
+        let (given, dim) = (points.len(), self.dim);
+        require(given > 0 && given % dim == 0, || {
+            format!("{given} numbers do not make points with {dim} coordinates")
+        })?;
+        let bad = points.iter().position(|x| !x.is_finite());
+        require(bad.is_none(), || {
+            format!("point {} is not finite", bad.unwrap_or(0) / dim + 1)
+        })
+    }
+
+    /// Rows of points as columns.
+    pub(super) fn cloud(&self, points: &[f64]) -> Result<Matrix, Error> {
+        self.check_points(points)?;
+        Ok(Matrix::from_rows(self.dim, points.chunks(self.dim)).transposed())
+    }
+
+    pub(super) fn layout_for(&self, problem: &Problem<'_>) -> Result<Layout, Error> {
+        self.check()?;
+        let fits =
+            (self.dim, self.steps, self.t_end) == (problem.dim(), problem.steps, problem.t_end);
+        require(fits, || {
+            "the policy and the problem differ in variables, steps or t_end".into()
+        })?;
+        Ok(Layout::of(self))
+    }
+
+    pub(super) fn require_one_layer(&self) -> Result<(), Error> {
+        require(self.widths.len() == 1, || {
+            "scores are carried only through one hidden layer".into()
+        })
     }
 }
