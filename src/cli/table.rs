@@ -14,6 +14,9 @@ pub struct Reading {
     /// The decimal mark, for numbers such as 1,234 that read both ways [default: detected]
     #[arg(long, value_enum, value_name = "MARK")]
     decimal: Option<Decimal>,
+    /// Use a row as data although it looks like the totals or averages of the others
+    #[arg(long)]
+    keep_totals: bool,
 }
 
 fn separator(text: &str) -> Result<u8, &'static str> {
@@ -31,6 +34,7 @@ impl From<Reading> for Options {
             missing: reading.na,
             separator: reading.separator,
             decimal: reading.decimal,
+            keep_totals: reading.keep_totals,
             ..Self::default()
         }
     }

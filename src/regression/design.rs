@@ -3,7 +3,7 @@
 use super::encoding::Matrix;
 use super::error::some_of;
 use super::screen::{self, Finding};
-use super::{Encoding, Error, Fit, MAX_PREDICTORS, Response, Settings, Term};
+use super::{Encoding, Error, Fit, MAX_PREDICTORS, Response, Settings, Term, codes};
 use crate::lasso;
 use crate::monitor::Monitor;
 use crate::table::{Cells, Column, Kind, Source, Table};
@@ -71,7 +71,7 @@ impl Design {
             .collect();
         let own = match &target.cells {
             Cells::Numbers(values) if !insisted.contains(&target.name) => {
-                screen::missing_code(values)
+                codes::far_value(&target.name, values, &table.lines)
             }
             _ => None,
         };

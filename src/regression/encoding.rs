@@ -3,7 +3,7 @@
 use super::Error;
 use super::error::some_of;
 use crate::pages;
-use crate::table::{self, Cells, Column, Kind, Source};
+use crate::table::{self, Cells, Column, Decimal, Kind, Source};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -16,6 +16,8 @@ pub struct Term {
     pub column: String,
     /// A text column's levels. The first is the baseline, and each other has an indicator.
     pub levels: Option<Vec<String>>,
+    /// A numeric column's decimal mark, which settles `1.234` in new rows.
+    pub decimal: Option<Decimal>,
 }
 
 impl Term {
@@ -41,7 +43,31 @@ impl Term {
         Self {
             column: column.name.clone(),
             levels,
+            decimal: column.decimal,
         }
+    }
+
+    /// Gives new rows the fit's spelling of each level, such as `2.0` for `2`, where only one fits.
+    /// Returns the first change.
+    fn respell(&self, cells: &mut Cells) -> Option<(String, &String)> {
+        let (Some(known), Cells::Text { levels, .. }) = (&self.levels, cells) else {
+            return None;
+        };
+        let mut spellings = HashMap::new();
+        for level in known {
+            if let Some(value) = table::canonical(level) {
+                let entry = spellings.entry(value);
+                entry.and_modify(|only| *only = None).or_insert(Some(level));
+            }
+        }
+        let mut first = None;
+        for level in levels {
+            let only = table::canonical(level).and_then(|value| *spellings.get(&value)?);
+            if let Some(only) = only.filter(|&only| only != level) {
+                first.get_or_insert((std::mem::replace(level, only.clone()), only));
+            }
+        }
+        first
     }
 
     fn width(&self) -> usize {
@@ -91,7 +117,7 @@ impl Encoding {
 
     /// The predictors' names: `column`, or `column=level` for an indicator.
     pub fn names(&self) -> Vec<String> {
-        let names = |Term { column, levels }: &Term| match levels {
+        let names = |Term { column, levels, .. }: &Term| match levels {
             None => vec![column.clone()],
             Some(levels) => levels
                 .iter()
@@ -106,6 +132,9 @@ impl Encoding {
     pub fn read(&self, path: &Path, options: &table::Options) -> Result<NewRows, Error> {
         let mut options = options.clone();
         options.missing.extend_from_slice(&self.missing);
+        if let [term] = &self.terms[..] {
+            options.sole_column = Some(term.column.clone());
+        }
         self.encode(Source::open(path, &options)?)
     }
 
@@ -121,9 +150,26 @@ impl Encoding {
         let wanted: Result<Vec<_>, table::Error> = self
             .terms
             .iter()
-            .map(|term| Ok((source.find(&term.column)?, kind(term))))
+            .map(|term| Ok((source.find(&term.column)?, kind(term), term.decimal)))
             .collect();
-        let table = source.read(&wanted?)?;
+        let one_column = source.names().len() == 1;
+        let mut table = source.read_new_rows(&wanted?)?;
+        for (term, column) in self.terms.iter().zip(&mut table.columns) {
+            if let Some((new, known)) = term.respell(&mut column.cells) {
+                let name = &term.column;
+                table.notes.push(format!(
+                    "{new:?} in column {name:?} is read as the level {known:?}"
+                ));
+            }
+        }
+        // A spreadsheet saves a missing cell of a lone column as a blank line.
+        let skips = |pair: &&[u32]| one_column && pair[1] > pair[0] + 1;
+        if let Some(pair) = table.lines.windows(2).find(skips) {
+            table.notes.push(format!(
+                "blank lines get no prediction (the first is line {}); write NA to keep a row's place",
+                pair[0] + 1
+            ));
+        }
         let rows: Vec<_> = (0..table.rows()).collect();
         let predictors = self.matrix(&table.columns, &rows, &table.name, &table.lines)?;
         let mut notes: Vec<_> = table

@@ -28,12 +28,13 @@ pub enum Error {
         columns: Vec<Unusable>,
     },
     #[error(
-        "{file}: {code} repeats far from the other values of {}; give --na {code} if it marks a missing cell, or else name those columns in --keep",
+        "{file}: {code} (first on line {line}) repeats far from the other values of {}; give --na {code} if it marks a missing cell, or else name those columns in --keep",
         some_of(.columns)
     )]
     MissingCode {
         file: String,
         code: f64,
+        line: u32,
         columns: Vec<String>,
     },
     #[error("{0:?} is the response, so it cannot be dropped")]

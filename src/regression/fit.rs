@@ -123,6 +123,7 @@ impl Fit {
                 "categorical": settings.categorical,
                 "separator": settings.table.separator.map(char::from),
                 "decimal": settings.table.decimal,
+                "keep_totals": settings.table.keep_totals,
             }),
             encoding: design.encoding.clone(),
             means: fit.means,

@@ -14,6 +14,7 @@
 //! # Ok::<(), regression::Error>(())
 //! ```
 
+mod codes;
 mod design;
 mod encoding;
 mod error;

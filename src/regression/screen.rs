@@ -1,14 +1,17 @@
 //! Telling measurements from identifiers, dates and other columns that only look like predictors.
 
-use super::{Error, Unusable};
+use super::{Error, Unusable, codes};
 use crate::table::{Cells, Column, shell_word};
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;
 
-const MONTHS: [&str; 12] = [
-    "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec",
-];
+/// Each may be cut short, to three letters or more.
+const MONTHS: &str = "january february march april may june july august september october november december \
+    juni juli oktober dezember janvier septembre octobre novembre décembre marzo junio julio";
+/// What else a date with a month's name may hold.
+const DATE_WORDS: &str =
+    "st nd rd th of am pm utc gmt monday tuesday wednesday thursday friday saturday sunday";
 
 /// What a look at one column found.
 pub enum Finding {
@@ -16,14 +19,18 @@ pub enum Finding {
     Unusable(String),
     /// It may well be meant, but the user should know. The text is a whole note.
     Doubtful(String),
-    /// It repeats a number that seems to mark a missing cell.
-    MissingCode(f64),
+    /// It repeats a number that seems to mark a missing cell, first on this line. Unless that is
+    /// `sure`, it takes a second column with the same number to stop the fit.
+    MissingCode { code: f64, line: u32, sure: bool },
 }
 
 /// Looks at a column that varies, whose rows are on these `lines`.
-pub fn inspect(Column { name, cells }: &Column, lines: &[u32]) -> Option<Finding> {
+pub fn inspect(Column { name, cells, .. }: &Column, lines: &[u32]) -> Option<Finding> {
     match cells {
-        Cells::Numbers(values) => identifier(name, values).or_else(|| missing_code(values)),
+        Cells::Numbers(values) => match identifier(name, values) {
+            unusable @ Some(Finding::Unusable(_)) => unusable,
+            doubt => codes::far_value(name, values, lines).or(doubt),
+        },
         Cells::Text { levels, codes } => {
             // How often each level comes, and its first line.
             let mut uses = vec![(0, 0); levels.len()];
@@ -107,12 +114,19 @@ fn is_date(text: &str) -> bool {
         .split(|c: char| !c.is_alphabetic())
         .filter(|word| !word.is_empty())
         .collect();
-    let is_month = |word: &&str| MONTHS.iter().any(|month| word.starts_with(month));
+    let is_in = |list: &str, word: &str| {
+        let fits = |full: &str| full == word || (word.len() >= 3 && full.starts_with(word));
+        list.split(' ').any(fits)
+    };
+    let names_month = words.iter().any(|word| is_in(MONTHS, word))
+        && words
+            .iter()
+            .all(|word| is_in(MONTHS, word) || is_in(DATE_WORDS, word));
     let lengths: Vec<_> = runs.iter().map(|run| run.len()).collect();
     let numeric = text.starts_with(|c: char| c.is_ascii_digit());
     match lengths[..] {
         [] => false,
-        [.., 2 | 4] | [4, ..] if words.iter().any(is_month) && words.len() <= 2 => true,
+        [.., 2 | 4] | [4, ..] if names_month => true,
         [4, 1 | 2] | [1 | 2, 4] => numeric && words.is_empty() && text.contains(['-', '/']),
         [1 | 2, 2] => numeric && text.contains(':'),
         [4, 1 | 2, 1 | 2, ..] | [1 | 2, 1 | 2, 2 | 4, ..] => numeric,
@@ -202,39 +216,6 @@ fn identifier(name: &str, values: &[f64]) -> Option<Finding> {
     }
 }
 
-/// A repeated whole number far below all others, or a repeated 999 far above, as loggers and
-/// surveys write for a missing value.
-pub fn missing_code(values: &[f64]) -> Option<Finding> {
-    // Every code is a whole number past these bounds.
-    if !values
-        .iter()
-        .fold(false, |any, &value| any | (value <= -9.0) | (value >= 99.0))
-    {
-        return None;
-    }
-    let range = |except: f64| {
-        let others = values.iter().filter(|&&value| value != except);
-        others.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &value| {
-            (
-                if value < low { value } else { low },
-                if value > high { value } else { high },
-            )
-        })
-    };
-    let (low, high) = range(f64::NAN);
-    let code = if low <= -9.0 && low.fract() == 0.0 && range(low).0 > low / 4.0 {
-        low
-    } else if [99.0, 999.0, 9999.0, 99999.0].contains(&high) && range(high).1 < high / 3.0 {
-        high
-    } else {
-        return None;
-    };
-    let count = values.iter().filter(|&&value| value == code).count();
-    // The settings of an experiment are often two values, or symmetric about zero.
-    let (least, most) = range(code);
-    (count > 1 && least < most && low != -high).then_some(Finding::MissingCode(code))
-}
-
 /// Sorts findings into notes for the user, or the error that stops the fit.
 pub fn judge<'a>(
     file: &str,
@@ -249,22 +230,22 @@ pub fn judge<'a>(
                 reason,
             }),
             Finding::Doubtful(note) => doubts.push(note),
-            Finding::MissingCode(code) => codes.push((column, code)),
+            Finding::MissingCode { code, line, sure } => codes.push((column, code, line, sure)),
         }
     }
-    for &(column, code) in &codes {
-        let sharing = codes.iter().filter(|(_, other)| *other == code);
-        let columns: Vec<_> = sharing.map(|&(column, _)| column.clone()).collect();
-        // In one column, a number that is no run of nines may be a true value.
-        if columns.len() > 1 || [-999.0, -9999.0, -99999.0].contains(&code) {
+    for &(column, code, line, sure) in &codes {
+        let sharing = codes.iter().filter(|(_, other, ..)| *other == code);
+        let columns: Vec<_> = sharing.map(|&(column, ..)| column.clone()).collect();
+        if sure || columns.len() > 1 {
             return Err(Error::MissingCode {
                 file: file.into(),
                 code,
+                line,
                 columns,
             });
         }
         doubts.push(format!(
-            "{column:?} repeats {code}, far from its other values; if that marks a missing cell, give --na {code}"
+            "{column:?} repeats {code} (first on line {line}), far from its other values; if that marks a missing cell, give --na {code}"
         ));
     }
     if !unusable.is_empty() {
@@ -294,6 +275,9 @@ mod tests {
             "18:00:00",
             "9:30",
             "1 Mar 2024",
+            "Sept 24",
+            "Mon, March 4th, 2024",
+            "01JAN2024",
             "2024-03-01T10:00Z",
         ] {
             assert!(is_date(date), "{date}");
@@ -301,7 +285,18 @@ mod tests {
         for amount in ["$1,200", "12%", "(3.5)", "70 kg", "EUR 5", "3.5-"] {
             assert!(is_amount(amount) && !is_date(amount), "{amount}");
         }
-        for level in ["10-19", "B12", "March", "1000-1999", "site 4", "GT3"] {
+        for level in [
+            "10-19",
+            "B12",
+            "March",
+            "1000-1999",
+            "site 4",
+            "GT3",
+            "Marine 12",
+            "Decile 10",
+            "Junior 2024",
+            "May Street 12",
+        ] {
             assert!(!is_date(level) && !is_amount(level), "{level}");
         }
     }

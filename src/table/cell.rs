@@ -163,6 +163,16 @@ pub fn label(cell: &[u8]) -> String {
         .collect()
 }
 
+/// One spelling for a level that programs write in several ways: `2` and `2.0`, or `True` and
+/// `TRUE`. `None` for other text, and for a number such as `1.000` whose value is in doubt.
+pub fn canonical(level: &str) -> Option<String> {
+    match Cell::of(level.as_bytes()) {
+        // Longer codes may differ in digits that a float does not hold.
+        Cell::Number(value, _) if value.abs() < 1e15 => Some((value + 0.0).to_string()),
+        _ => Some(level.to_lowercase()).filter(|word| word == "true" || word == "false"),
+    }
+}
+
 /// The user's own marks for a missing cell.
 pub struct MissingMarks {
     texts: Vec<String>,

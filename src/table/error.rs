@@ -41,6 +41,11 @@ pub enum Problem {
     )]
     OneColumnOrTwo { line: u32 },
     #[error(
+        "line {line} reads as one number with a space between thousands, or as a row's label and a number; \
+         give --separator ';' for one, or name the column of labels"
+    )]
+    NumberOrLabel { line: u32 },
+    #[error(
         "line {line} has {found} of the table's {expected} cells ({start:?}); \
          write NA for a missing cell, or delete the line if it is a remark or was cut short"
     )]
@@ -121,7 +126,9 @@ pub enum Problem {
         value: String,
         other: String,
     },
-    #[error("line {line} holds the {what} of the other rows; delete it")]
+    #[error(
+        "line {line} holds the {what} of the other rows; delete it, or give --keep-totals if it is data"
+    )]
     TotalsRow { line: u32, what: &'static str },
 }
 

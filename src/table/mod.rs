@@ -29,6 +29,7 @@ mod text;
 mod totals;
 mod write;
 
+pub use cell::canonical;
 pub use error::{Error, Problem};
 pub(crate) use names::{excerpt, nearest};
 pub use names::{printable, shell_word};
@@ -55,10 +56,14 @@ pub struct Options {
     pub decimal: Option<Decimal>,
     /// Whether a table may come without names, which are then `column 1`, `column 2` and so on.
     pub header_optional: bool,
+    /// Whether a row is data even if it looks like the totals or averages of the others.
+    pub keep_totals: bool,
+    /// The only column needed. Below a header of just this name, spaces and commas part no cells.
+    pub sole_column: Option<String>,
 }
 
 /// A decimal mark. The other of the two may separate thousands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Decimal {
@@ -66,6 +71,15 @@ pub enum Decimal {
     Point,
     /// 1.234,5
     Comma,
+}
+
+impl Decimal {
+    fn other(self) -> Self {
+        match self {
+            Self::Point => Self::Comma,
+            Self::Comma => Self::Point,
+        }
+    }
 }
 
 /// Named columns of equal length.
@@ -88,6 +102,8 @@ pub struct Column {
     pub name: String,
     /// Its cells.
     pub cells: Cells,
+    /// The decimal mark that its numbers were read with, unless nothing showed one.
+    pub decimal: Option<Decimal>,
 }
 
 /// The cells of a [`Column`].

@@ -73,19 +73,26 @@ impl Tally {
         (other.count > 0).then_some(other.first)
     }
 
+    /// The first row that reads both ways, unless another row settles it.
+    pub fn first_in_doubt(&self) -> Option<usize> {
+        let ambiguous = self.ambiguous.iter().filter(|seen| seen.count > 0);
+        let first = ambiguous.map(|seen| seen.first).min();
+        first.filter(|_| self.proven.iter().all(|seen| seen.count == 0))
+    }
+
     /// The column's decimal mark: the one `given`, the one its own cells prove, or the one that
-    /// the `others` agree on.
+    /// the `others` agree on. `None` if nothing shows one and no cell needs one.
     pub fn decimal(
         &self,
         given: Option<Decimal>,
         others: Option<Decimal>,
         separator: u8,
-    ) -> Result<Decimal, Doubt> {
+    ) -> Result<Option<Decimal>, Doubt> {
         let [point, comma] = self.proven;
         if let Some(mark) = given {
             let other = self.proven[1 - mark as usize];
             return match other.count {
-                0 => Ok(mark),
+                0 => Ok(Some(mark)),
                 _ => Err(Doubt::Mixed {
                     row: other.first,
                     against: None,
@@ -103,7 +110,7 @@ impl Tally {
             });
         }
         if let Some(mark) = (usual.count > 0).then_some(mark).or(others) {
-            return Ok(mark);
+            return Ok(Some(mark));
         }
         let [point, comma] = self.ambiguous;
         // Three decimals throughout are common. Beside whole numbers, or where semicolons hint at
@@ -112,7 +119,7 @@ impl Tally {
         match (comma.count, point.count) {
             (1.., _) => Err(Doubt::Ambiguous(comma.first)),
             (0, 1..) if suspect => Err(Doubt::Ambiguous(point.first)),
-            _ => Ok(Decimal::Point),
+            _ => Ok((point.count > 0).then_some(Decimal::Point)),
         }
     }
 }

@@ -13,6 +13,8 @@ pub struct Reading<'a> {
     pub body: Body<'a>,
     pub lines: Vec<u32>,
     pub notes: Vec<String>,
+    /// Each wanted column's decimal mark, once settled.
+    pub decimals: Vec<Option<Decimal>>,
 }
 
 impl Reading<'_> {
@@ -104,18 +106,37 @@ impl Reading<'_> {
             _ => None,
         };
         let given = self.source.decimal;
+        let earlier = |k: usize| Some(self.source.earlier.as_ref()?[self.wanted[k].0]);
+        // Columns that only prove the marks they had in the earlier table say nothing of the rest.
+        let news = agreed.filter(|&mark| {
+            let is_new = |&k: &usize| earlier(k) != Some(Some(mark));
+            (numeric.iter().filter(|k| is_new(k))).any(|&k| parsed[k].tally.proves(mark))
+        });
         let (mut again, mut marks) = (Vec::new(), Vec::new());
         for &k in numeric {
             let (at, tally) = (self.wanted[k].0, &parsed[k].tally);
-            let mark = tally
-                .decimal(given, agreed, self.body.separator)
+            let (mut others, mut reason) = (agreed, "since others show the decimal mark");
+            if let (None, Some(earlier), Some(row)) = (given, earlier(k), tally.first_in_doubt())
+                && news.is_none()
+                && (agreed.is_none() || earlier.is_some_and(|mark| Some(mark) != agreed))
+            {
+                if !self.source.may_follow(earlier) {
+                    return Err(self.explain(at, Doubt::Ambiguous(row)));
+                }
+                (others, reason) = (earlier, "by the decimal mark of the table that was fitted");
+            }
+            self.decimals[k] = tally
+                .decimal(given, others, self.body.separator)
                 .map_err(|doubt| self.explain(at, doubt))?;
+            let Some(mark) = self.decimals[k] else {
+                continue;
+            };
             if let (None, Some(row)) = (given, tally.first_with_thousands(mark)) {
                 if again.is_empty() {
                     let (line, column, value) = self.cite(at, row);
                     self.notes.push(format!(
                         "numbers such as {value:?} (line {line}, column {column:?}) are read as \
-                         thousands, since others show the decimal mark"
+                         thousands, {reason}"
                     ));
                 }
                 again.push(k);

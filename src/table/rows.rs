@@ -11,17 +11,20 @@ const PIECE: usize = 1 << 17;
 /// Pieces in flight at once, for each thread.
 const WAVE: usize = 16;
 
-/// Where a row starts.
+/// Where a row lies.
 #[derive(Clone, Copy)]
 pub struct Place {
     pub byte: usize,
+    pub end: usize,
     pub line: u32,
 }
 
 /// Calls `visit` on each row that is not blank, with lines counted from 0. Returns the lines seen.
+/// In a table of `one_column`, `""` is no blank row: it is how pandas writes a missing cell.
 fn walk<E>(
     text: &[u8],
     separator: u8,
+    one_column: bool,
     mut visit: impl FnMut(&ByteRecord, Place, Extent) -> Result<(), E>,
 ) -> Result<u32, E> {
     let mut reader = parser(text, separator);
@@ -39,8 +42,11 @@ fn walk<E>(
         };
         let ended = extent != Extent::Unfinished && text[end - 1] == b'\n';
         let line = (reader.position().line() as usize - 1 - breaks - usize::from(ended)) as u32;
-        if extent == Extent::Unfinished || !record.iter().all(|cell| cell::trim(cell).is_empty()) {
-            visit(&record, Place { byte, line }, extent)?;
+        if extent == Extent::Unfinished
+            || !record.iter().all(|cell| cell::trim(cell).is_empty())
+            || (one_column && text[byte..end].contains(&b'"'))
+        {
+            visit(&record, Place { byte, end, line }, extent)?;
         }
         byte = end;
     }
@@ -114,7 +120,7 @@ pub fn blank_comments(text: &mut [u8]) {
 /// The rows of `head`, with lines counted from 1. Cells past the column limit are cut off.
 pub fn first(head: &[u8], separator: u8) -> Vec<Row> {
     let mut rows = Vec::new();
-    let Ok(_) = walk::<std::convert::Infallible>(head, separator, |record, place, _| {
+    let Ok(_) = walk::<std::convert::Infallible>(head, separator, false, |record, place, _| {
         let cells = || record.iter().take(super::MAX_COLUMNS + 1).map(cell::trim);
         rows.push(Row {
             place: Place {
@@ -205,11 +211,16 @@ impl<'a> Body<'a> {
             return Ok(grid.lines.len() as u32);
         }
         grid.clear(self.widths.1);
-        walk(piece, self.separator, |record, place, extent| {
-            self.check(record, place.line, extent)?;
-            grid.push(record, place.line);
-            Ok(())
-        })
+        walk(
+            piece,
+            self.separator,
+            self.widths.1 == 1,
+            |record, place, extent| {
+                self.check(record, place.line, extent)?;
+                grid.push(record, place.line);
+                Ok(())
+            },
+        )
     }
 
     /// The row that starts on `line`, for a message.

@@ -2,9 +2,12 @@
 
 use super::cell::Cell;
 use super::rows::{self, Row};
+use super::{Problem, cell};
 
 /// Stands for runs of spaces and tabs.
 pub const SPACES: u8 = b' ';
+/// Leaves each line whole: the unit separator of ASCII, which text does not hold.
+pub const NONE: u8 = 0x1F;
 const CANDIDATES: [u8; 5] = [b',', b';', b'\t', b'|', SPACES];
 
 /// How well one separator explains the first rows.
@@ -82,6 +85,50 @@ pub fn detect(head: &[u8]) -> Option<u8> {
         .rev()
         .max_by_key(|trial| trial.regular);
     best.map(|trial| trial.separator)
+}
+
+/// If `head` starts a table whose only column is `name`, the number of rows above its header.
+/// The spaces or commas that were `detected` then belong to the cells.
+pub fn sole_header(head: &[u8], name: &str, detected: u8) -> Result<Option<usize>, Problem> {
+    let name = name.to_lowercase();
+    let is_name = |text: &String| cell::label(text.as_bytes()).to_lowercase() == name;
+    let lines = rows::first(head, NONE);
+    let header = lines.iter().position(|row| is_name(&row.cells[0]));
+    let Some(header) = header.filter(|_| matches!(detected, SPACES | b',')) else {
+        return Ok(None);
+    };
+    let body = &head[lines[header].place.end..];
+    let parted = match detected {
+        SPACES => rows::first(&spaces_to_tabs(body), b'\t'),
+        _ => rows::first(body, detected),
+    };
+    // The name may also be the title of a wider table.
+    let heads = |row: &Row| row.cells.len() > 1 && row.cells.iter().any(is_name);
+    let headers = parted.iter().filter(|row| heads(row)).count();
+    let is_title = parted.len() > 1
+        && heads(&parted[0])
+        && headers == 1
+        && !parted[0].kinds.iter().any(|kind| kind.is_number());
+    // R's `write.table` heads no column for its row labels, which are quoted or count from 1.
+    // They must not be read as part of the cell.
+    let labelled = detected == SPACES && parted.iter().all(|row| row.cells.len() == 2);
+    let quoted = body.trim_ascii_start().starts_with(b"\"");
+    let counted =
+        (parted.iter().zip(1_u32..)).all(|(row, count)| row.cells[0] == count.to_string());
+    let below = &lines[header + 1..];
+    match below.first() {
+        Some(row)
+            if labelled
+                && counted
+                && !quoted
+                && below.iter().all(|row| row.kinds[0].is_number()) =>
+        {
+            Err(Problem::NumberOrLabel {
+                line: row.place.line,
+            })
+        }
+        _ => Ok((!(is_title || (labelled && (quoted || counted)))).then_some(header)),
+    }
 }
 
 /// Puts one tab for each run of spaces and tabs between cells. Quoted cells keep theirs.

@@ -1,6 +1,6 @@
 //! A table whose header is known and whose rows are still text.
 
-use super::cell::MissingMarks;
+use super::cell::{self, Cell, MissingMarks};
 use super::reading::Reading;
 use super::rows::{self, Body};
 use super::{Cells, Column, Decimal, Error, MAX_CELLS, Numbers, Options, Problem, Table};
@@ -34,6 +34,11 @@ pub struct Source {
     start: (usize, u32),
     pub(super) missing: MissingMarks,
     pub(super) decimal: Option<Decimal>,
+    /// For new rows, the decimal mark that each column had in the table that was fitted.
+    pub(super) earlier: Option<Vec<Option<Decimal>>>,
+    /// Whether the first rows prove each [`Decimal`], in any column.
+    shown: [bool; 2],
+    keep_totals: bool,
     notes: Vec<String>,
 }
 
@@ -62,12 +67,25 @@ impl Source {
             .separator
             .or_else(|| separator::detect(rows::head(&text)));
         let mut separator = detected.unwrap_or(b',');
-        if separator == separator::SPACES {
+        let sole = match (&options.sole_column, options.separator) {
+            (Some(name), None) => separator::sole_header(rows::head(&text), name, separator)?,
+            _ => None,
+        };
+        if sole.is_some() {
+            separator = separator::NONE;
+        } else if separator == separator::SPACES {
             let tabbed = separator::spaces_to_tabs(&text);
             (text, separator) = (Box::new(tabbed), b'\t');
         }
         let first = rows::first(rows::head(&text), separator);
-        let header = header::find(&first, options.header_optional, separator)?;
+        let header = match sole {
+            Some(skipped) => header::Header {
+                names: vec![cell::label(first[skipped].cells[0].as_bytes())],
+                skipped,
+                present: true,
+            },
+            None => header::find(&first, options.header_optional, separator)?,
+        };
         let top = first[header.skipped].place.line;
         if header.skipped > 0 {
             let is_remark = |row: &rows::Row| row.cells[0].starts_with('#');
@@ -88,8 +106,16 @@ impl Source {
                 *name = format!("column {}", at + 1);
             }
         }
-        let row = first.get(header.skipped + usize::from(header.present));
-        let byte = row.ok_or(Problem::NoRows)?.place.byte;
+        let data = &first[header.skipped + usize::from(header.present)..];
+        let mut byte = data.first().ok_or(Problem::NoRows)?.place.byte;
+        if header.present && names.len() == 1 {
+            // The first cell may be a missing one, which was taken for a blank row.
+            byte = first[header.skipped].place.end;
+        }
+        let shown = [Decimal::Point, Decimal::Comma].map(|mark| {
+            let mut kinds = data.iter().flat_map(|row| &row.kinds);
+            kinds.any(|kind| matches!(*kind, Cell::Number(_, Some(proven)) if proven == mark))
+        });
         let line = memchr::memchr_iter(b'\n', &text[..byte]).count() as u32 + 1;
         Ok(Self {
             name: name.to_owned(),
@@ -100,6 +126,9 @@ impl Source {
             start: (byte, line),
             missing: MissingMarks::new(&options.missing),
             decimal: options.decimal,
+            earlier: None,
+            shown,
+            keep_totals: options.keep_totals,
             notes,
         })
     }
@@ -158,6 +187,38 @@ impl Source {
             .map_err(|problem| problem.within(&self.name))
     }
 
+    /// Reads rows to predict, as [`Self::read`] does but for two things. No row is taken for
+    /// totals, and each column comes with the [`Column::decimal`] of the table that was fitted,
+    /// which settles `1.234` unless this table suggests the other mark.
+    ///
+    /// # Panics
+    /// If a position is past the last column.
+    pub fn read_new_rows(
+        mut self,
+        columns: &[(usize, Kind, Option<Decimal>)],
+    ) -> Result<Table, Error> {
+        let mut earlier = vec![None; self.names.len()];
+        columns.iter().for_each(|&(at, _, mark)| earlier[at] = mark);
+        (self.earlier, self.keep_totals) = (Some(earlier), true);
+        let columns: Vec<_> = columns.iter().map(|&(at, kind, _)| (at, kind)).collect();
+        self.read(&columns)
+    }
+
+    /// Whether it is safe to read numbers that prove no decimal mark with the `earlier` one.
+    pub(super) fn may_follow(&self, earlier: Option<Decimal>) -> bool {
+        let usual = match self.separator {
+            _ if self.names.len() == 1 => None,
+            b',' => Some(Decimal::Point),
+            b';' => Some(Decimal::Comma),
+            _ => None,
+        };
+        let shown = |mark: Decimal| self.shown[mark as usize];
+        match earlier {
+            Some(mark) => !shown(mark.other()) && (shown(mark) || usual != Some(mark.other())),
+            None => usual == Some(Decimal::Point) && !shown(Decimal::Comma),
+        }
+    }
+
     /// Reads every column, as numbers or as text.
     pub fn read_all(self) -> Result<Table, Error> {
         let columns: Vec<_> = (0..self.names.len())
@@ -178,7 +239,7 @@ impl Source {
         let columns: Vec<_> = self.unnamed.iter().map(kind).enumerate().collect();
         let table = self.read(&columns)?;
         let (mut names, mut columns) = (Vec::new(), Vec::new());
-        for Column { name, cells } in table.columns {
+        for Column { name, cells, .. } in table.columns {
             if let Cells::Numbers(values) = cells
                 && !values.iter().all(|value| value.is_nan())
             {
@@ -249,14 +310,16 @@ impl Source {
             body,
             lines,
             notes: self.notes.clone(),
+            decimals: vec![None; wanted.len()],
         };
         let cells = reading.settle(parsed)?;
         let mut columns = Vec::new();
-        for (&(at, _), cells) in wanted.iter().zip(cells) {
+        for (k, (&(at, _), cells)) in wanted.iter().zip(cells).enumerate() {
             if !self.unnamed[at] {
                 columns.push(Column {
                     name: self.names[at].clone(),
                     cells,
+                    decimal: reading.decimals[k],
                 });
             } else {
                 reading.excuse_unnamed(at, &cells)?;
@@ -265,7 +328,9 @@ impl Source {
         let Reading {
             body, lines, notes, ..
         } = reading;
-        totals::check(&columns, &lines, last_line, &body)?;
+        if !self.keep_totals {
+            totals::check(&columns, &lines, last_line, &body)?;
+        }
         Ok(Table {
             name: self.name.clone(),
             columns,

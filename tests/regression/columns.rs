@@ -186,6 +186,81 @@ fn a_code_for_missing_is_not_fitted_as_a_value() {
 }
 
 #[test]
+fn a_far_repeated_code_stops_the_fit() {
+    for (code, low, step) in [
+        ("-999.0", -400, 27),
+        ("-99", 20, 2),
+        ("9999", 20, 2),
+        ("-999.9", -40, 3),
+    ] {
+        let text = with_column("v", |row| match row % 6 {
+            1 => code.into(),
+            _ => (low + step * row as i32).to_string(),
+        });
+        let fix = format!("--na {}", code.trim_end_matches(".0"));
+        for response in ["y", "v"] {
+            let mut settings = Settings::new(response);
+            assert_mentions(design(&text, &settings).unwrap_err(), &["line 3", &fix]);
+            settings.keep = vec!["v".into()];
+            assert!(design(&text, &settings).unwrap().notes().is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_lone_code_or_wild_value_gets_a_note_with_its_line() {
+    for (cell, noted) in [
+        ("-999", true),
+        ("99999", true),
+        ("-99", true),
+        ("4500", true),
+        ("-712.5", true),
+        ("99", false),
+        ("150", false),
+        ("-1", false),
+    ] {
+        let text = with_column("age", |row| match row {
+            5 => cell.into(),
+            _ => (20 + 2 * row).to_string(),
+        });
+        for response in ["y", "age"] {
+            let notes = design(&text, &Settings::new(response))
+                .unwrap()
+                .notes()
+                .join("\n");
+            assert_eq!(
+                notes.contains(&format!("line 7: \"age\" is {cell},")),
+                noted,
+                "{cell}: {notes}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_row_that_looks_like_totals_can_be_kept() {
+    let (text, mut settings) = ("x,y\n1,2\n2,1\n3,4\n4,3\n10,10\n", Settings::new("y"));
+    assert_mentions(
+        design(text, &settings).unwrap_err(),
+        &["line 6", "--keep-totals"],
+    );
+    settings.table.keep_totals = true;
+    assert_eq!(design(text, &settings).unwrap().response().len(), 5);
+}
+
+#[test]
+fn a_word_that_starts_like_a_month_is_no_date() {
+    let text = with_column("site", |row| ["Marine 12", "Market 10"][row % 2].into());
+    assert_eq!(
+        design(text, &Settings::new("y"))
+            .unwrap()
+            .encoding()
+            .names(),
+        ["x", "site=Market 10"]
+    );
+}
+
+#[test]
 fn numbers_are_categories_only_on_request() {
     let text = with_column("\"rooms, all\"", |row| ["2", "10", "1"][row % 3].into());
     let settings = Settings {

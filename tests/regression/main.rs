@@ -3,6 +3,7 @@
 mod columns;
 #[cfg(feature = "cli")]
 mod command;
+mod new_rows;
 mod prediction;
 mod reader;
 mod real_files;

@@ -18,7 +18,7 @@ fn check(file: &str, separator: char, settings: &Settings) -> (usize, usize, usi
     rows.retain(|row| row.iter().any(|cell| !cell.is_empty()));
     for (name, bytes) in resavings(&rows) {
         let again = design(bytes, settings).unwrap_or_else(|error| panic!("{name}: {error}"));
-        assert_eq!(again.encoding(), found.encoding(), "{name}");
+        assert_eq!(again.encoding().names(), found.encoding().names(), "{name}");
         assert!(
             again.predictors() == found.predictors() && again.response() == found.response(),
             "{name}"
