@@ -51,10 +51,19 @@ impl<'a> Document<'a> {
         }
         let root = DeTable::parse(text).map_err(|cause| {
             let offset = cause.span().map_or(0, |span| span.start);
+            let before = text[..text.floor_char_boundary(offset)].rfind('\n');
+            let line = text[before.map_or(0, |end| end + 1)..].lines().next();
+            let line = line.unwrap_or_default();
             let help = match text.get(offset..).and_then(|rest| rest.chars().next()) {
                 Some('“' | '”' | '‘' | '’') => "; use straight quotes",
                 Some('−' | '–') => "; use a plain minus sign",
-                Some('\r') => "; save the file with Unix or Windows line ends",
+                _ if line.contains('\u{a0}') => {
+                    "; replace this line's no-break space with a plain one"
+                }
+                _ if line.starts_with("```") => "; remove the ``` lines",
+                _ if text.contains('\r') && !text.contains('\n') => {
+                    "; save the file with Unix or Windows line ends"
+                }
                 _ if cause.message().contains("invalid") => {
                     "; write numbers as 0.5 or 1e-3, and put expressions in quotes"
                 }
@@ -162,8 +171,11 @@ impl<'a> Value<'a> {
     /// This whole number, which must lie in `range`.
     pub fn count(&self, range: std::ops::RangeInclusive<usize>) -> Result<usize, Error> {
         let (low, high) = range.into_inner();
-        match self.literal() {
-            Ok(n) if n.fract() == 0.0 && (low as f64..=high as f64).contains(&n) => Ok(n as usize),
+        let quoted = self.text().and_then(|text| text.trim().parse().ok());
+        match quoted.or(self.literal().ok()) {
+            Some(n) if n.fract() == 0.0 && (low as f64..=high as f64).contains(&n) => {
+                Ok(n as usize)
+            }
             _ => Err(self.expected(format_args!("a whole number from {low} to {high}"))),
         }
     }

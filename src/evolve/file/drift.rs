@@ -1,5 +1,6 @@
 //! The drift of a problem file.
 
+use super::swarm::Swarm;
 use super::term::Term;
 use crate::evolve::{Drift, Triple};
 use crate::expression::{BATCH, Program, Register};
@@ -11,21 +12,15 @@ use fearless_simd::{Level, dispatch};
 /// particles. Its derivatives are exact.
 #[derive(Debug)]
 pub struct TypedDrift {
-    whole: Term,
+    pub(super) whole: Term,
     /// The forces on the two particles of a pair, from the coordinates of both.
-    pair: Option<Term>,
-    matrix: Option<Matrix>,
+    pub(super) pair: Option<Term>,
+    pub(super) matrix: Option<Matrix>,
+    /// A faster form of the whole drift, if it has one.
+    pub(super) swarm: Option<Swarm>,
 }
 
 impl TypedDrift {
-    pub(super) fn new(whole: Term, pair: Option<Term>, matrix: Option<Matrix>) -> Self {
-        Self {
-            whole,
-            pair,
-            matrix,
-        }
-    }
-
     /// Overwrites `outputs` with the sum of both terms' `program`. Each block has either one
     /// column or one a coordinate, and the first input is the position.
     fn evaluate(
@@ -117,11 +112,20 @@ impl Drift for TypedDrift {
     }
 
     fn velocity(&self, time: f64, position: &[f64], out: &mut [f64]) {
+        if let Some(swarm) = &self.swarm {
+            swarm.apply(time, self.dim(), false, position, out);
+            return;
+        }
         self.evaluate(|term| Some(&term.velocity), time, &[position], &mut [out]);
         self.add_product(false, position, out);
     }
 
     fn fields(&self, time: f64, position: &[f64], score: &[f64], out: Triple<&mut [f64]>) {
+        if let Some(swarm) = &self.swarm {
+            swarm.apply(time, self.dim(), false, position, out.position);
+            let divergence = swarm.apply(time, self.dim(), true, score, out.score);
+            return out.log_density.fill(divergence);
+        }
         let outputs = &mut [out.position, out.log_density, out.score];
         self.evaluate(|term| Some(&term.fields), time, &[position, score], outputs);
         self.add_product(false, position, outputs[0]);

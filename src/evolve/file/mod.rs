@@ -1,6 +1,7 @@
 //! Problems written as TOML.
 
 mod drift;
+mod swarm;
 mod system;
 mod term;
 
@@ -62,6 +63,7 @@ impl ProblemFile {
     pub fn parse(text: &str, name: &str) -> Result<Self, Error> {
         let document = Document::parse(text, name)?;
         let file = document.root().table(&KEYS)?;
+        file.require("variables")?;
         let (diffusion, t_end) = (file.require("diffusion")?, file.require("t_end")?);
         let initial = file.require("initial")?.table(&Scope::GAUSSIAN)?;
 

@@ -1,6 +1,7 @@
 //! From `drift`, `drift_matrix` and `pair_force` to one drift in all the coordinates.
 
 use super::TypedDrift;
+use super::swarm::Swarm;
 use super::term::Term;
 use crate::evolve::Problem;
 use crate::expression::{Dependence, Id};
@@ -133,27 +134,34 @@ impl System {
         self.scope.graph.substitute(field, &pairs)
     }
 
-    /// Adds a `force` that is affine in the other particle. Its sum over the others is then a
-    /// multiple of its value at their mean, which takes no loop over pairs.
-    fn add_mean_field(&mut self, force: &[Id], all: &[Id], field: &mut [Id]) {
-        let width = force.len();
-        let others = (all.len() / width - 1) as f64;
+    /// Adds to `single` a `force` that is affine in the other particle, whose inputs then stand for
+    /// the totals over all particles. The force's sum over the others is a multiple of its value at
+    /// their mean, which takes no loop over pairs.
+    fn add_mean_field(&mut self, force: &[Id], others: f64, single: &mut [Id]) {
+        let graph = &mut self.scope.graph;
+        let mean = self.other.iter().zip(&self.own).map(|(&total, &own)| {
+            let rest = graph.sub(total, own);
+            (total, graph.scale(others.recip(), rest))
+        });
+        let mean: Vec<_> = mean.collect();
+        for (sum, force) in single.iter_mut().zip(graph.substitute(force, &mean)) {
+            let all_others = graph.scale(others, force);
+            *sum = graph.add(*sum, all_others);
+        }
+    }
+
+    /// The `single` particle's field, for each particle in turn.
+    fn for_all(&mut self, single: &[Id]) -> Vec<Id> {
+        let [width, dim] = self.sizes();
+        let all = self.scope.graph.inputs(0..dim);
         let column = |k: usize| all[k..].iter().step_by(width).copied().collect::<Vec<_>>();
         let totals: Vec<_> = (0..width)
             .map(|k| self.scope.graph.sum(&column(k)))
             .collect();
-        for (own, field) in all.chunks(width).zip(field.chunks_mut(width)) {
-            let graph = &mut self.scope.graph;
-            let mean = totals.iter().zip(own).map(|(&total, &own)| {
-                let rest = graph.sub(total, own);
-                graph.scale(others.recip(), rest)
-            });
-            let mean: Vec<_> = mean.collect();
-            for (sum, force) in field.iter_mut().zip(self.placed(force, own, &mean)) {
-                let all_others = self.scope.graph.scale(others, force);
-                *sum = self.scope.graph.add(*sum, all_others);
-            }
-        }
+        let particles = all.chunks(width);
+        particles
+            .flat_map(|own| self.placed(single, own, &totals))
+            .collect()
     }
 
     fn is_affine_in_other(&mut self, force: &[Id]) -> bool {
@@ -172,32 +180,39 @@ impl System {
             Some(first) => first,
             None => file.require("drift")?,
         };
-        let all = self.scope.graph.inputs(0..dim);
-        let mut field = vec![Id::ZERO; dim];
-        if let Some(list) = file.get("drift") {
-            let external = self.field(&list, false)?;
-            for (own, field) in all.chunks(width).zip(field.chunks_mut(width)) {
-                field.copy_from_slice(&self.placed(&external, own, &[]));
-            }
-        }
-        let matrix = matrix.map(|list| self.add_matrix(&list, &mut field));
-        let matrix = matrix.transpose()?.flatten();
-
+        let mut single = match file.get("drift") {
+            Some(list) => self.field(&list, false)?,
+            None => vec![Id::ZERO; width],
+        };
         let mut pair = None;
         if let Some(list) = force {
             let force = self.field(&list, true)?;
             if dim > width && self.is_affine_in_other(&force) {
-                self.add_mean_field(&force, &all, &mut field);
+                self.add_mean_field(&force, (dim / width - 1) as f64, &mut single);
             } else if dim > width {
                 let (own, other) = (self.own.clone(), self.other.clone());
                 let reaction = self.placed(&force, &other, &own);
-                let both = [force, reaction].concat();
-                let term = Term::new(self.scope.graph.clone(), &both);
+                let term = Term::new(self.scope.graph.clone(), &[force, reaction].concat());
                 pair = Some(term.map_err(|limit| list.error(limit))?);
             }
         }
-        let whole = Term::new(self.scope.graph.clone(), &field);
-        let whole = whole.map_err(|limit| first.error(limit))?;
-        Ok(TypedDrift::new(whole, pair, matrix))
+        let mut field = self.for_all(&single);
+        let dense = matrix
+            .as_ref()
+            .map(|list| self.add_matrix(list, &mut field));
+        let dense = dense.transpose()?.flatten();
+
+        let graph = &mut self.scope.graph;
+        let whole = Term::new(graph.clone(), &field).map_err(|limit| first.error(limit))?;
+        let is_swarm = width <= Swarm::MAX_WIDTH
+            && pair.is_none()
+            && matrix.is_none()
+            && (single.iter()).all(|&id| graph.dependence(id) <= Dependence::Affine);
+        Ok(TypedDrift {
+            whole,
+            pair,
+            matrix: dense,
+            swarm: is_swarm.then(|| Swarm::new(graph, &single).ok()).flatten(),
+        })
     }
 }
