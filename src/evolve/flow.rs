@@ -1,7 +1,10 @@
 //! A fitted velocity, as plain arrays.
 
+use super::drift::zeros;
 use super::error::require;
-use super::{Drift, Error, Gaussian};
+use super::ride::{Route, Train};
+use super::{Cloud, Drift, Error, Gaussian};
+use crate::linalg::Matrix;
 use wasserflow_core::score::{Activation, Network};
 
 /// The velocity `f = b + network` over a span of time.
@@ -80,10 +83,41 @@ impl Flow {
         time: f64,
         points: &[f64],
     ) -> Result<Vec<f64>, Error> {
-        self.check(drift.dim())?;
-        Err(Error::Invalid(format!(
-            "not built yet: {time}, {}",
-            points.len()
-        )))
+        let (dim, end) = (drift.dim(), self.end());
+        self.check(dim)?;
+        require((0.0..=end).contains(&time), || {
+            format!("the flow covers the times from 0 to {end}, not {time}")
+        })?;
+        require(
+            points.len().is_multiple_of(dim) && points.iter().all(|x| x.is_finite()),
+            || format!("each point must be {dim} finite numbers"),
+        )?;
+        let cloud = Cloud {
+            position: points.to_vec(),
+            ..zeros(points.len() / dim, dim)
+        };
+        let mut train = Train::board(
+            Route {
+                drift,
+                flow: self,
+                diffusion: None,
+            },
+            time,
+            &cloud,
+        );
+        train.run_to(0.0);
+        let Cloud {
+            position,
+            log_density: change,
+            ..
+        } = train.cloud();
+        let start = self.initial.log_density(Matrix {
+            values: position,
+            width: dim,
+        })?;
+        let ends = start.iter().zip(change).zip(train.lost());
+        Ok(ends
+            .map(|((start, change), lost)| lost.map_or(start - change, |_| f64::NEG_INFINITY))
+            .collect())
     }
 }

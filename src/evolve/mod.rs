@@ -6,11 +6,21 @@
 
 mod drift;
 mod error;
+mod features;
 mod file;
+mod fit;
 mod flow;
+mod judge;
+mod least_squares;
+mod march;
 mod output;
+mod passengers;
+mod paths;
+mod points;
 mod problem;
+mod ride;
 mod solution;
+mod witness;
 
 pub use drift::Drift;
 pub use error::Error;
@@ -61,6 +71,32 @@ impl Default for Settings {
     }
 }
 
+impl Settings {
+    /// The most particles that a snapshot can keep.
+    pub const MAX_PARTICLES: usize = 1 << 16;
+
+    fn check(&self, problem: &Problem<'_>) -> Result<(), Error> {
+        let (tolerance, particles, dim) = (self.tolerance, self.particles, problem.dim());
+        error::require(tolerance > 0.0, || {
+            format!("the tolerance must be positive, not {tolerance}")
+        })?;
+        error::require(particles <= Self::MAX_PARTICLES, || {
+            format!(
+                "at most {} particles can be kept, not {particles}",
+                Self::MAX_PARTICLES
+            )
+        })?;
+        let each = particles * (2 * dim + 1) + dim * dim;
+        error::require(
+            each.saturating_mul(problem.output_times().len()) <= 1 << 28,
+            || {
+                "the snapshots would take over 2 GiB; ask for fewer output times or particles"
+                    .into()
+            },
+        )
+    }
+}
+
 /// Evolves the density of `problem`. A blow-up, or an error over tolerance, is no `Err`: the
 /// solution then ends early and says why in [`Solution::distrust`].
 pub fn evolve(
@@ -69,9 +105,9 @@ pub fn evolve(
     monitor: &mut dyn Monitor,
 ) -> Result<Solution, Error> {
     problem.check()?;
-    monitor.report("fitting", 0, None)?;
-    Err(Error::Invalid(format!(
-        "the solver {:?} is not built yet",
-        settings.method
-    )))
+    settings.check(problem)?;
+    match settings.method {
+        Method::Auto | Method::LeastSquares => least_squares::solve(problem, settings, monitor),
+        Method::Adam => Err(Error::Invalid("the Adam solver is not built yet".into())),
+    }
 }

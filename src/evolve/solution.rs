@@ -52,6 +52,13 @@ pub enum Cause {
     Collapse,
     /// The steps have become too short for the run to end.
     Stiff,
+    /// The drift jumps, or its derivatives are not those of its values.
+    Rough,
+    /// A mean or a covariance is not that of a stochastic simulation.
+    Disagrees {
+        /// The largest difference, in units of the standard deviations.
+        gap: f64,
+    },
     /// The error estimate is over tolerance.
     Inaccurate {
         /// [`Snapshot::error`].
@@ -68,6 +75,8 @@ impl fmt::Display for Cause {
             Self::NotFinite => f.write_str("the drift is not finite where there are particles"),
             Self::Collapse => f.write_str("the density has collapsed on to fewer dimensions"),
             Self::Stiff => f.write_str("the problem is too stiff: the steps are too short to end"),
+            Self::Rough => f.write_str("the drift jumps, or its derivatives do not match its values; smooth any jump, as with tanh"),
+            Self::Disagrees { gap } => write!(f, "the moments differ from a stochastic simulation's by {:.1}%", 100.0 * gap),
             Self::Inaccurate { error, tolerance } => write!(
                 f,
                 "the error estimate, {error:.3e} nats, is over the tolerance of {tolerance}"
@@ -104,6 +113,9 @@ pub struct Diagnostics {
     pub fits: u64,
     /// The particles behind the statistics.
     pub passengers: usize,
+    /// The largest sampling error in an entropy, in nats, or in a mean or a covariance, in units of
+    /// the standard deviations.
+    pub sampling_error: f64,
 }
 
 /// The evolving density.
