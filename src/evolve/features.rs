@@ -88,7 +88,13 @@ pub(super) struct Features {
 }
 
 impl Features {
-    pub fn draw(recipe: Recipe, dim: usize, generator: &mut Generator) -> Self {
+    /// The oblique features lie in the planes of `links`, if there are any.
+    pub fn draw(
+        recipe: Recipe,
+        dim: usize,
+        links: &[[usize; 2]],
+        generator: &mut Generator,
+    ) -> Self {
         let aligned = recipe.per_axis * dim;
         let mut directions = Matrix::zeros(aligned + recipe.oblique, dim);
         let mut biases = Vec::new();
@@ -97,6 +103,12 @@ impl Features {
             if j < aligned {
                 direction[j % dim] = 1.0;
                 place = ((j / dim) as f64 + 0.25 + 0.5 * place) / recipe.per_axis as f64;
+            } else if !links.is_empty() {
+                let (link, turn) = ((j - aligned) % links.len(), (j - aligned) / links.len());
+                direction[links[link][0]] = if turn % 2 == 0 { 1.0 } else { -1.0 };
+                direction[links[link][1]] = generator.random_range(0.5..2.0);
+                let places = recipe.oblique.div_ceil(2 * links.len());
+                place = ((turn / 2) as f64 + place) / places as f64;
             } else {
                 direction.fill_with(|| generator.sample(StandardNormal));
                 gain *= generator.random_range(0.5..1.5);
@@ -108,7 +120,7 @@ impl Features {
         Self {
             directions,
             biases,
-            aligned,
+            aligned: aligned + if links.is_empty() { 0 } else { recipe.oblique },
         }
     }
 

@@ -53,8 +53,8 @@ impl Plan {
             particles,
             spread: spread(dim),
             ridge: 1e-12,
-            step_error: 1e-3,
-            budget: 0.1 * tolerance.min(Settings::default().tolerance),
+            step_error: 3e-4,
+            budget: 0.5 * tolerance.min(Settings::default().tolerance),
             max_steps: 2000,
         }
     }
@@ -63,10 +63,10 @@ impl Plan {
     fn smooth(dim: usize, effort: usize) -> Self {
         let (per_axis, oblique, particles) = match dim {
             1 => (24, 0, 2048),
-            2 | 3 => (0, 192, 4096),
+            2 | 3 => (0, 192, 8192),
             _ => (
                 (640 / dim).clamp(4, 10),
-                64,
+                160,
                 (128 * dim).next_power_of_two().clamp(8192, 16384),
             ),
         };
@@ -79,9 +79,9 @@ impl Plan {
                 reach: 2.2,
             },
             particles: particles << effort,
-            spread: 1.0,
+            spread: spread(dim).min(1.2),
             ridge: 1e-5,
-            step_error: 1e-3,
+            step_error: 2e-4,
             budget: f64::INFINITY,
             max_steps: 5000,
         }
@@ -90,7 +90,7 @@ impl Plan {
 
 /// The widest cloud whose weights stay even enough in `dim` dimensions.
 fn spread(dim: usize) -> f64 {
-    1.0 + (0.6 / dim as f64).min(0.2)
+    1.0 + (1.0 / dim as f64).min(0.5)
 }
 
 pub(super) fn solve(
@@ -115,8 +115,9 @@ pub(super) fn solve(
         return judge.solution(&fitted, monitor);
     }
 
+    let mut handover = 0.0;
     if !judge.kinked() {
-        march(
+        handover = march(
             problem,
             Plan::carried(dim, settings.tolerance),
             seed,
@@ -128,13 +129,12 @@ pub(super) fn solve(
     if judge.obstacle().is_some() {
         return judge.solution(&fitted, monitor);
     }
-    let mut handover = fitted.flow.end();
-    if handover == problem.t_end {
+    if fitted.flow.end() == problem.t_end {
         let solution = judge.solution(&fitted, monitor)?;
         if solution.trusted() {
             return Ok(solution);
         }
-        handover = last_sound(&solution, settings);
+        handover = handover.min(last_sound(&solution, settings));
     }
     let mut effort = 0;
     loop {
@@ -152,7 +152,7 @@ pub(super) fn solve(
         if solution.trusted() || judge.obstacle().is_some() || effort == 1 {
             return Ok(solution);
         }
-        (handover, effort) = (last_sound(&solution, settings), effort + 1);
+        (handover, effort) = (last_sound(&solution, settings).min(handover), effort + 1);
     }
 }
 

@@ -192,6 +192,31 @@ impl Field<Cpu<f64>, f64> for Refit<'_> {
     }
 }
 
+/// The pairs of coordinates that the drift couples, if they are few among many. Random directions in
+/// many dimensions resolve nothing, and these planes are where the score departs from a sum.
+fn links(problem: &Problem<'_>, time: f64, cloud: &Cloud) -> Vec<[usize; 2]> {
+    let dim = problem.dim();
+    if dim < 6 || problem.drift.is_affine() {
+        return Vec::new();
+    }
+    let points = cloud.position[..dim].repeat(dim);
+    let [rows, slopes] = [1.0, 0.0].map(|scale| {
+        let (score, mut out) = (Matrix::scalar(dim, scale), zeros(dim, dim));
+        problem
+            .drift
+            .fields(time, &points, &score.values, out.view_mut());
+        out.score
+    });
+    let acts = |i: usize, j: usize| rows[i * dim + j] != slopes[i * dim + j];
+    let pairs = (0..dim).flat_map(|i| (0..i).map(move |j| [i, j]));
+    let links: Vec<_> = pairs.filter(|&[i, j]| acts(i, j) || acts(j, i)).collect();
+    if links.len() <= 2 * dim {
+        links
+    } else {
+        Vec::new()
+    }
+}
+
 /// A cloud on the march.
 struct March<'a> {
     field: Refit<'a>,
@@ -224,7 +249,14 @@ impl<'a> March<'a> {
         };
         let mut train = Train::board(route, 0.0, &problem.initial.cloud(&z)?);
         train.run_to(fitted.flow.end());
-        let features = Features::draw(plan.recipe, dim, &mut generator(seed, Purpose::Features));
+        let state = train.cloud();
+        let links = links(problem, fitted.flow.end(), &state);
+        let features = Features::draw(
+            plan.recipe,
+            dim,
+            &links,
+            &mut generator(seed, Purpose::Features),
+        );
         Ok(Self {
             field: Refit {
                 problem,
@@ -236,7 +268,7 @@ impl<'a> March<'a> {
                 fits: 0,
             },
             stepper: Stepper::new(plan.particles, dim),
-            state: train.cloud(),
+            state,
         })
     }
 
@@ -280,7 +312,7 @@ impl<'a> March<'a> {
 }
 
 /// Extends `fitted` through each of `times`. It ends sooner if the plan's budget is spent, or with a
-/// reason in [`Fitted::stop`].
+/// reason in [`Fitted::stop`]. Returns the last time at which little of the budget was spent.
 pub(super) fn march(
     problem: &Problem<'_>,
     plan: Plan,
@@ -288,11 +320,12 @@ pub(super) fn march(
     times: &[f64],
     fitted: &mut Fitted,
     monitor: &mut dyn Monitor,
-) -> Result<(), Error> {
+) -> Result<f64, Error> {
     let mut march = March::start(problem, plan, seed, fitted)?;
     let (mut time, mut bound, mut spare_steps) = (fitted.flow.end(), 0.0, plan.max_steps);
     let (mut step, mut cause) = (problem.t_end / 100.0, Cause::Stiff);
     let mut targets = &times[times.partition_point(|&target| target <= time)..];
+    let mut sound = time;
     fitted.stop = None;
     while let Some(&target) = targets.first() {
         fitted.fits += std::mem::take(&mut march.field.fits);
@@ -349,7 +382,10 @@ pub(super) fn march(
             .pieces
             .push(march.accept(last, end, targets.is_empty()));
         time = end;
+        if bound <= 0.02 * plan.budget {
+            sound = end;
+        }
     }
     fitted.fits += march.field.fits;
-    Ok(())
+    Ok(sound)
 }

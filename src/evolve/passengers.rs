@@ -15,7 +15,7 @@ use std::ops::Range;
 use wasserflow_core::score::Trace;
 
 /// The sampling error at which there are enough passengers, in the units of [`Moments::gap`].
-const SETTLED: f64 = 0.003;
+const SETTLED: f64 = 0.004;
 
 /// Means over passengers at one time.
 pub(super) struct Tally {

@@ -105,7 +105,7 @@ impl Witness {
             gain: 2.0,
             reach: 2.0,
         };
-        let features = Features::draw(recipe, dim, &mut generator(seed, Purpose::Witness));
+        let features = Features::draw(recipe, dim, &[], &mut generator(seed, Purpose::Witness));
         let (mut paths, mut roughness) = (Paths::new(problem, count, seed)?, Roughness::default());
         let mut witness = Self::default();
         let seen = times.iter().rev().step_by(times.len().div_ceil(32)).rev();
