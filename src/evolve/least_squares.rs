@@ -38,8 +38,8 @@ impl Plan {
     fn carried(dim: usize, tolerance: f64) -> Self {
         let (per_axis, oblique, particles) = match dim {
             1 => (32, 0, 512),
-            2 => (0, 128, 1024),
-            3 => (0, 160, 2048),
+            2 => (0, 192, 1024),
+            3 => (0, 192, 2048),
             _ => (12, 128, 4096),
         };
         Self {
@@ -90,7 +90,7 @@ impl Plan {
 
 /// The widest cloud whose weights stay even enough in `dim` dimensions.
 fn spread(dim: usize) -> f64 {
-    1.0 + (1.0 / dim as f64).min(0.5)
+    1.0 + (0.8 / dim as f64).min(0.4)
 }
 
 pub(super) fn solve(

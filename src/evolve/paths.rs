@@ -61,13 +61,12 @@ impl Bundle {
                 .velocity(time + node * step, &stage, &mut k[index]);
         }
         self.bend = 0.0;
-        for i in 0..dim {
+        for (i, width) in widths.iter().enumerate() {
             let (mut sum, mut square) = (0.0, 0.0);
             for at in (i..stage.len()).step_by(dim) {
                 let change = k[3][at] - k[0][at];
                 (sum, square) = (sum + change, square + change * change);
-                let distance =
-                    scale.deviation[i] + widths[i] + (self.next[at] - scale.mean[i]).abs();
+                let distance = scale.deviation[i] + width + (self.next[at] - scale.mean[i]).abs();
                 let bend = (k[0][at] - k[1][at] - k[2][at] + k[3][at]).abs() / distance;
                 self.bend = if bend > self.bend { bend } else { self.bend };
             }
