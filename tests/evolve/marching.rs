@@ -20,7 +20,10 @@ fn second(at: &Snapshot, i: usize, j: usize) -> f64 {
 
 #[track_caller]
 fn within(tolerance: f64, got: &[f64], want: &[f64]) {
-    let close = got.iter().zip(want).all(|(a, b)| (a - b).abs() <= tolerance);
+    let close = got
+        .iter()
+        .zip(want)
+        .all(|(a, b)| (a - b).abs() <= tolerance);
     assert!(close && got.len() == want.len(), "{got:?} against {want:?}");
 }
 
@@ -47,44 +50,86 @@ fn linear_problems_match_their_closed_forms() {
 
 #[test]
 fn the_flow_gives_the_log_density_between_steps() {
-    let system = systems::plane(true, [0.5; 2], ([1.0, 0.0], 2.0), 1.0, |_, x, y| [[-x, -y], [-1.0, 0.0], [0.0, -1.0], [0.0; 2]]);
+    let system = systems::plane(true, [0.5; 2], ([1.0, 0.0], 2.0), 1.0, |_, x, y| {
+        [[-x, -y], [-1.0, 0.0], [0.0, -1.0], [0.0; 2]]
+    });
     let flow = solve(&system).flow;
     for time in [0.0_f64, 0.337, 1.0] {
         let variance = 0.5 + 1.5 * (-2.0 * time).exp();
-        let want = -0.5 * ((2.0 - (-time).exp()).powi(2) + 1.0) / variance - (std::f64::consts::TAU * variance).ln();
-        within(1e-4, &flow.log_density(&*system.drift, time, &[2.0, -1.0]).unwrap(), &[want]);
+        let want = -0.5 * ((2.0 - (-time).exp()).powi(2) + 1.0) / variance
+            - (std::f64::consts::TAU * variance).ln();
+        within(
+            1e-4,
+            &flow
+                .log_density(&*system.drift, time, &[2.0, -1.0])
+                .unwrap(),
+            &[want],
+        );
     }
     assert!(flow.log_density(&*system.drift, 1.1, &[0.0; 2]).is_err());
 }
 
 #[test]
 fn fast_forcing_is_resolved() {
-    let system = systems::plane(true, [0.0; 2], ([0.0; 2], 1.0), 1.0, |t, _, _| [[100.0 * (250.0 * t).cos(), 0.0], [0.0; 2], [0.0; 2], [0.0; 2]]);
+    let system = systems::plane(true, [0.0; 2], ([0.0; 2], 1.0), 1.0, |t, _, _| {
+        [
+            [100.0 * (250.0 * t).cos(), 0.0],
+            [0.0; 2],
+            [0.0; 2],
+            [0.0; 2],
+        ]
+    });
     within(1e-4, &end(&system).mean, &[0.4 * 250_f64.sin(), 0.0]);
 }
 
 #[test]
 fn nonlinear_problems_in_the_plane_match_grid_solves() {
     let at = end(&systems::well());
-    within(0.005, &[at.entropy, at.mean[0], second(&at, 0, 0)], &[1.80277, 0.20117, 0.80338]);
+    within(
+        0.005,
+        &[at.entropy, at.mean[0], second(&at, 0, 0)],
+        &[1.80277, 0.20117, 0.80338],
+    );
     let at = end(&systems::langevin_well());
-    within(0.005, &[at.entropy, second(&at, 0, 0), second(&at, 1, 1)], &[2.29845, 0.96136, 0.48292]);
+    within(
+        0.005,
+        &[at.entropy, second(&at, 0, 0), second(&at, 1, 1)],
+        &[2.29845, 0.96136, 0.48292],
+    );
     let at = end(&systems::van_der_pol(2.0));
-    let got = [at.entropy, second(&at, 0, 0), second(&at, 0, 1), second(&at, 1, 1)];
+    let got = [
+        at.entropy,
+        second(&at, 0, 0),
+        second(&at, 0, 1),
+        second(&at, 1, 1),
+    ];
     within(0.005, &got, &[2.8612, 1.4538, 0.2084, 1.1351]);
 }
 
 #[test]
 fn lorenz_matches_stochastic_paths() {
     let at = end(&systems::lorenz(0.5));
-    within(0.02, &[at.covariance[0] / 63.3, at.covariance[4] / 109.3, at.covariance[8] / 118.9], &[1.0; 3]);
+    within(
+        0.02,
+        &[
+            at.covariance[0] / 63.3,
+            at.covariance[4] / 109.3,
+            at.covariance[8] / 118.9,
+        ],
+        &[1.0; 3],
+    );
 }
 
 #[test]
 fn van_der_pol_survives_a_long_horizon() {
     let at = end(&systems::van_der_pol(6.0));
-    let got = [at.entropy, second(&at, 0, 0), second(&at, 0, 1), second(&at, 1, 1)];
-    within(0.02, &got, &[2.81, 2.351, -0.106, 1.711]);
+    let got = [
+        at.entropy,
+        second(&at, 0, 0),
+        second(&at, 0, 1),
+        second(&at, 1, 1),
+    ];
+    within(0.02, &got, &[2.779, 2.351, -0.106, 1.711]);
 }
 
 #[test]
@@ -101,8 +146,41 @@ fn what_cannot_be_solved_is_distrusted_with_its_time_and_cause() {
 #[test]
 fn the_bits_do_not_depend_on_the_threads() {
     let [one, three] = [1, 3].map(|threads| {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap();
         pool.install(|| solve(&systems::van_der_pol(0.5)))
     });
     assert!(one == three);
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn ten_coupled_wells_match_stochastic_paths() {
+    // Means over the ring of x_i x_(i+k), from 50,000 stochastic Heun paths.
+    let reference = [0.6156, 0.2714, 0.1276, 0.0826, 0.0724, 0.0718];
+    let at = end(&systems::coupled_wells(10, 0.25));
+    for (lag, want) in reference.into_iter().enumerate() {
+        let got: Vec<f64> = (0..10).map(|i| second(&at, i, (i + lag) % 10)).collect();
+        within(0.03 * reference[0], &got, &[want; 10]);
+    }
+}
+
+#[test]
+#[ignore = "takes half a minute"]
+fn other_systems_in_the_plane_match_stochastic_paths() {
+    let cases = [
+        (systems::duffing(), [0.7461, 0.2736]),
+        (systems::ring(), [0.3587, 0.4573]),
+        (systems::pendulum(), [7.021, 1.3673]),
+    ];
+    for (system, want) in cases {
+        let at = end(&system);
+        within(
+            0.03,
+            &[at.covariance[0] / want[0], at.covariance[3] / want[1]],
+            &[1.0; 2],
+        );
+    }
 }

@@ -1,0 +1,4 @@
+//! The Fokker-Planck solvers against exact and independent answers.
+
+mod marching;
+mod systems;
