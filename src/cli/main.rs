@@ -1,6 +1,7 @@
 //! The `wasserflow` program. Each command is a thin layer over a library call.
 
 mod completions;
+mod control;
 mod evolve;
 mod progress;
 mod sample;
@@ -28,6 +29,7 @@ enum Command {
     /// Apply the RWPO layer, with no drift, to an array of particles
     Step(step::Arguments),
     Evolve(evolve::Arguments),
+    Control(Box<control::Arguments>),
     Completions(completions::Arguments),
 }
 
@@ -37,6 +39,7 @@ fn run(Arguments { command, options }: Arguments) -> Result<(), Failure> {
         Command::Sample(arguments) => sample::run(*arguments, &options),
         Command::Step(arguments) => step::run(arguments, &options),
         Command::Evolve(arguments) => evolve::run(arguments, &options),
+        Command::Control(arguments) => control::run(*arguments, &options),
         Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     }
 }

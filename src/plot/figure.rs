@@ -146,7 +146,9 @@ impl Figure {
             write(&mut x, name)?;
         }
         if !self.shade.is_empty() {
-            let short = |value: f64| tick(format!("{value:.2e}").parse().unwrap_or(value), 0.0);
+            x += if self.legend.is_empty() { 0 } else { 30 };
+            let span = shades.end - shades.start;
+            let short = |value: f64| tick(format!("{value:.2e}").parse().unwrap_or(value), span);
             write(&mut x, &self.shade)?;
             write(&mut x, &short(shades.start))?;
             for step in 0..40 {

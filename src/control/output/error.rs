@@ -1,0 +1,58 @@
+//! Why files could not be read or written.
+
+use crate::monitor::Cancelled;
+use crate::{checkpoint, control, evolve, folder};
+use std::path::PathBuf;
+
+/// Why a run, a saved policy or a file of points could not be used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The solver or the policy refused.
+    #[error(transparent)]
+    Control(#[from] control::Error),
+    /// The output folder was left as it was.
+    #[error(transparent)]
+    Folder(folder::Error),
+    /// Points cannot be read, or do not suit the policy.
+    #[error(transparent)]
+    Points(#[from] evolve::FileError),
+    /// A saved policy or a checkpoint is unreadable.
+    #[error("cannot use {}: {cause}", path.display())]
+    Stored {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: checkpoint::Error,
+    },
+    /// The checkpoint belongs to another run.
+    #[error(
+        "{} is the checkpoint of another run: its {what} differs; \
+         change that back, or delete the file to start again",
+        path.display()
+    )]
+    OtherRun {
+        /// The checkpoint.
+        path: PathBuf,
+        /// The first key of the problem file, or setting, that differs.
+        what: String,
+    },
+    /// A new run would replace the checkpoint of an unfinished one.
+    #[error(
+        "{} holds an unfinished run; give --resume to go on with it, or delete the file to start again",
+        .0.display()
+    )]
+    Unfinished(PathBuf),
+    /// The monitor stopped the work.
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+}
+
+impl From<folder::Error> for Error {
+    fn from(error: folder::Error) -> Self {
+        match error {
+            folder::Error::Cancelled(cancelled) => Self::Cancelled(cancelled),
+            other => Self::Folder(other),
+        }
+    }
+}
