@@ -28,7 +28,8 @@ impl Plan {
                 spread(dim)
             },
             ridge: 0.0,
-            step_error: 1e-6,
+            step_error: 3e-5,
+            least_share: 0.003,
             budget: f64::INFINITY,
             // The flow stays within about a gigabyte.
             max_steps: ((1 << 25) / (dim * dim)).clamp(256, 100_000),
@@ -54,6 +55,7 @@ impl Plan {
             spread: spread(dim),
             ridge: 1e-12,
             step_error: 3e-4,
+            least_share: 1.0,
             budget: 0.5 * tolerance.min(Settings::default().tolerance),
             max_steps: 2000,
         }
@@ -82,6 +84,7 @@ impl Plan {
             spread: spread(dim).min(1.2),
             ridge: 1e-5,
             step_error: 2e-4,
+            least_share: 1.0,
             budget: f64::INFINITY,
             max_steps: 5000,
         }

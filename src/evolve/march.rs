@@ -27,6 +27,9 @@ pub(super) struct Plan {
     pub ridge: f64,
     /// The error allowed in a step, in standard deviations.
     pub step_error: f64,
+    /// A step under a twentieth of the run is allowed less in proportion, down to this share, so
+    /// that many steps do not add up to a large error.
+    pub least_share: f64,
     /// The march ends early when its own cloud's bound on the divergence would pass this.
     pub budget: f64,
     /// It gives up after this many steps, not counting those that output times force.
@@ -285,7 +288,8 @@ impl<'a> March<'a> {
         let last = field.stage(&mut stepper.cpu, span[0] + span[1], stepper.next.view())?;
         let error = field.step_error(span[1], &last, &stepper.next)
             + field.forcing_error(span, &last.fit.basis, state);
-        match error / field.plan.step_error {
+        let part = (20.0 * span[1] / field.problem.t_end).clamp(field.plan.least_share, 1.0);
+        match error / (part * field.plan.step_error) {
             share if share.is_finite() => Ok((last, share)),
             _ => Err(CoreError::NotFinite),
         }

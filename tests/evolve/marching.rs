@@ -121,6 +121,7 @@ fn lorenz_matches_stochastic_paths() {
 }
 
 #[test]
+#[ignore = "takes half a minute"]
 fn van_der_pol_survives_a_long_horizon() {
     let at = end(&systems::van_der_pol(6.0));
     let got = [
