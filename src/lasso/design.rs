@@ -54,7 +54,12 @@ impl<'a> Design<'a> {
         let variances = column_means(values, &means, |x, mean| (x - mean) * (x - mean));
         let sds: Vec<f64> = variances.into_iter().map(f64::sqrt).collect();
         match sds.iter().position(|&sd| sd == 0.0) {
-            Some(column) => Err(Error::ConstantPredictor { column }),
+            Some(column) => Err(
+                match spread(values[column..].iter().step_by(columns).copied()) {
+                    0.0 => Error::ConstantPredictor { column },
+                    spread => Error::PredictorTooSmall { column, spread },
+                },
+            ),
             None => Ok(Self {
                 values,
                 rows,
@@ -73,6 +78,11 @@ impl<'a> Design<'a> {
             .zip(&self.sds)
             .map(|((x, mean), sd)| (x - mean) / sd)
     }
+}
+
+/// The largest value less the least.
+pub(super) fn spread(values: impl Iterator<Item = f64> + Clone) -> f64 {
+    values.clone().fold(f64::MIN, f64::max) - values.fold(f64::MAX, f64::min)
 }
 
 /// The mean of `f(x, origin)` down each column.

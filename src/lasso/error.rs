@@ -36,6 +36,26 @@ pub enum Error {
         /// Its column.
         column: usize,
     },
+    /// A predictor's variance underflows.
+    #[error(
+        "predictor {column} varies by only {spread:.1e}, which is too little to square; rescale it"
+    )]
+    PredictorTooSmall {
+        /// Its column.
+        column: usize,
+        /// Its largest value less its least.
+        spread: f64,
+    },
+    /// The response's sum of squares would overflow.
+    #[error(
+        "the response reaches {0:.1e}, and values beyond 1e140 are too large to square; rescale it"
+    )]
+    ResponseTooLarge(f64),
+    /// The response's variance would underflow.
+    #[error(
+        "the response varies by only {0:.1e}, and under 1e-140 is too little to square; rescale it"
+    )]
+    ResponseTooSmall(f64),
     /// A response is not a value that the family can produce.
     #[error("the response is {value} in row {row}, but the {family} family needs {}", family.support())]
     Response {

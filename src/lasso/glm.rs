@@ -1,6 +1,8 @@
 //! The logistic and Poisson families.
 
 use super::likelihood::Likelihood;
+use super::newton::{Newton, SEPARATED_LOSS};
+use super::scan::{Extent, Scan};
 use super::{Design, Error, Family, LAMBDA_PRIOR_RATE, Settings, transport};
 use crate::linalg::dot;
 use crate::monitor::Monitor;
@@ -15,6 +17,11 @@ pub const SEPARABLE_FLOOR: f64 = 0.5;
 /// The flow may carry an inferred `λ` where the prior has less than this share of the precision
 /// of the coefficients. Beyond it they form a funnel with `λ`.
 const FLOW_PRIOR_SHARE: f64 = 0.1;
+
+/// Below this `λ`, the coefficients are so large that rounding error decides the fit.
+const LOWEST_LAMBDA: f64 = 1e-13;
+/// Above this `|b|₁`, `f32` rounding of the linear predictor misleads the sampler.
+const ROUGH_SIZE: f64 = 1e4;
 
 /// Ends a run whose prior is too weak for separable classes.
 #[derive(Debug, thiserror::Error)]
@@ -37,6 +44,8 @@ pub struct Glm {
     factor: Option<PenaltyFactor>,
     /// Whether the posterior exists only if no hyperplane separates the classes.
     needs_overlap: bool,
+    /// Whether the modes along an inferred `λ` have been weighed, and `start` is in the dominant one.
+    scanned: bool,
 }
 
 impl Glm {
@@ -61,7 +70,6 @@ impl Glm {
     fn checked(design: &Design<'_>, response: &[f64], settings: &Settings) -> Self {
         let (family, width) = (settings.family, design.columns + 1);
         let total: f64 = response.iter().sum();
-        let mean = total / response.len() as f64;
         let factor = settings.lambda.is_none().then_some(PenaltyFactor {
             coordinate: width,
             floor: 0.0,
@@ -69,12 +77,7 @@ impl Glm {
         let mut penalties = vec![0.0; width + usize::from(factor.is_some())];
         let mut start = penalties.clone();
         penalties[1..width].fill(settings.lambda.unwrap_or(1.0));
-        start[0] = if family == Family::Logistic {
-            mean / (1.0 - mean)
-        } else {
-            mean
-        }
-        .ln();
+        start[0] = null_intercept(family, response);
         start[width..].fill(-LAMBDA_PRIOR_RATE.ln());
         Self {
             family,
@@ -85,6 +88,7 @@ impl Glm {
             start,
             factor,
             needs_overlap: false,
+            scanned: false,
         }
     }
 
@@ -129,10 +133,43 @@ impl Glm {
         values
     }
 
-    /// Samples with an inferred `λ` no less than `floor`.
+    /// Weighs the modes along an inferred `λ` no less than `floor`, and starts in the dominant one.
+    fn scan(
+        &mut self,
+        design: &Design<'_>,
+        response: &[f64],
+        floor: f64,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Option<Scan>, sample::Error> {
+        let newton = self
+            .factor
+            .and_then(|_| Newton::new(design, response, self.family, self.start[0]));
+        let Some(mut newton) = newton else {
+            return Ok(None);
+        };
+        let extent = Extent {
+            predictors: design.columns,
+            rank: design.columns.min(design.rows - 1),
+            prior_rate: LAMBDA_PRIOR_RATE,
+            lowest: floor.max(LOWEST_LAMBDA),
+        };
+        let scan = Scan::new(&mut newton, &extent, monitor)?;
+        if let Some(peak) = scan.as_ref().map(Scan::peak) {
+            let log_excess = (peak.rate - floor).max(0.1 * peak.rate).ln();
+            self.start = [&[peak.fit.free], &peak.fit.means[..], &[log_excess]].concat();
+            self.scanned = true;
+            if peak.fit.means.iter().map(|b| b.abs()).sum::<f64>() > ROUGH_SIZE {
+                self.rough = None;
+            }
+        }
+        Ok(scan)
+    }
+
+    /// Samples with an inferred `λ` no less than `floor`. Only a `compact` posterior may take the flow.
     fn sample(
         mut self,
         floor: f64,
+        compact: bool,
         settings: &sample::Settings,
         monitor: &mut dyn Monitor,
     ) -> Result<Posterior, sample::Error> {
@@ -156,7 +193,10 @@ impl Glm {
         let share = 0.5 * lambda * lambda * dot(sds, sds) / sds.len() as f64;
         let (mut spent, mut gate) = (pilot.evaluations, None);
         self.start = pilot.means().to_vec();
-        if settings.method == Method::Auto && share < FLOW_PRIOR_SHARE && pilot.flow_is_affordable()
+        if settings.method == Method::Auto
+            && compact
+            && share < FLOW_PRIOR_SHARE
+            && pilot.flow_is_affordable()
         {
             let cloud = pilot.sample(&mut self, monitor)?;
             if cloud.trusted() {
@@ -168,6 +208,15 @@ impl Glm {
         posterior.evaluations += spent;
         posterior.diagnostics.gate = gate;
         Ok(posterior)
+    }
+}
+
+/// The best intercept where every coefficient is zero.
+fn null_intercept(family: Family, response: &[f64]) -> f64 {
+    let mean = response.iter().sum::<f64>() / response.len() as f64;
+    match family {
+        Family::Logistic => (mean / (1.0 - mean)).ln(),
+        _ => mean.ln(),
     }
 }
 
@@ -185,9 +234,9 @@ impl Target for Glm {
         let separated = std::cell::Cell::new(false);
         values.copy_from_slice(&self.through(points, gradients, |coefficients| {
             let (losses, slopes) = self.precise.evaluate::<true>(coefficients);
-            // One row on the wrong side would cost more than this by itself.
-            let proof =
-                |(loss, point): (&f64, &[f64])| *loss < 0.69 && dot(point, point).is_finite();
+            let proof = |(loss, point): (&f64, &[f64])| {
+                *loss < SEPARATED_LOSS && dot(point, point).is_finite()
+            };
             separated.set(
                 self.needs_overlap
                     && losses
@@ -229,7 +278,7 @@ impl Target for Glm {
     }
 
     fn unimodal(&self) -> bool {
-        true
+        self.factor.is_none() || self.scanned
     }
 
     fn report(&mut self, points: &[f64], quantities: &mut [f64]) -> Result<(), TargetError> {
@@ -254,9 +303,33 @@ pub(super) fn fit(
     if settings.lambda == Some(0.0) && design.columns >= design.rows {
         return Err(Error::Improper("lambda is 0 and there are more coefficients than rows; give a positive lambda or leave it out".into()));
     }
+    if settings.lambda == Some(0.0)
+        && Newton::new(
+            design,
+            response,
+            settings.family,
+            null_intercept(settings.family, response),
+        )
+        .is_some_and(Newton::is_unbounded)
+    {
+        let cause = match settings.family {
+            Family::Logistic => {
+                "the predictors separate the two classes, in all rows or in some (quasi-separation),"
+            }
+            _ => "the predictors single out rows whose counts are all 0,",
+        };
+        return Err(Error::Improper(format!(
+            "{cause} and lambda is 0; give a positive lambda or leave it out"
+        )));
+    }
     let mut run = |floor: Option<f64>| {
-        let glm = Glm::checked(design, response, settings);
-        let mut posterior = glm.sample(floor.unwrap_or(0.0), &settings.sampler, monitor)?;
+        let (mut glm, least) = (
+            Glm::checked(design, response, settings),
+            floor.unwrap_or(0.0),
+        );
+        let scan = glm.scan(design, response, least, monitor)?;
+        let compact = scan.as_ref().is_none_or(Scan::is_compact);
+        let mut posterior = glm.sample(least, compact, &settings.sampler, monitor)?;
         if let Some(distrust) = posterior
             .distrust
             .as_mut()
@@ -270,6 +343,9 @@ pub(super) fn fit(
             distrust.remedy = format!(
                 "give {change} lambda, or drop predictors that decide the response by themselves"
             );
+        }
+        if let Some(scan) = scan {
+            scan.judge(&mut posterior);
         }
         Ok((posterior, floor))
     };
@@ -285,6 +361,9 @@ pub(super) fn fit(
         Err(sample::Error::Improper) if settings.lambda == Some(0.0) => Err(Error::Improper(
             "lambda is 0 and the data leave a coefficient unbounded; give a positive lambda or leave it out".into(),
         )),
+        Err(sample::Error::Improper) if settings.lambda.is_none() => Err(sample::Error::Invalid(
+            "the posterior spans more scales than double precision can hold; look for an outlying cell or nearly identical predictors, or give lambda".into(),
+        ).into()),
         result => Ok(result?),
     }
 }

@@ -9,6 +9,8 @@ mod error;
 mod glm;
 mod likelihood;
 mod linear;
+mod newton;
+mod scan;
 mod transport;
 
 pub use error::Error;
@@ -48,7 +50,7 @@ impl Family {
     /// Whether a response may be `y`.
     pub fn admits(self, y: f64) -> bool {
         match self {
-            Self::Gaussian => y.abs() <= design::LARGEST,
+            Self::Gaussian => y.is_finite(),
             Self::Logistic => y == 0.0 || y == 1.0,
             Self::Poisson => y >= 0.0 && y.fract() == 0.0 && y <= 2_f64.powi(53),
         }
@@ -178,6 +180,13 @@ fn check(response: &[f64], settings: &Settings) -> Result<(), Error> {
     }
     if response.iter().all(|&y| y == response[0]) {
         return Err(Error::ConstantResponse(response[0]));
+    }
+    if let Some(&value) = response.iter().find(|y| y.abs() > design::LARGEST) {
+        return Err(Error::ResponseTooLarge(value));
+    }
+    let spread = design::spread(response.iter().copied());
+    if spread < design::LARGEST.recip() {
+        return Err(Error::ResponseTooSmall(spread));
     }
     Ok(())
 }

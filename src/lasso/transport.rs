@@ -13,17 +13,17 @@
 
 use super::LAMBDA_PRIOR_RATE;
 use super::glm::Glm;
+use super::scan::GAP;
 use crate::linalg::{Matrix, add_scaled, dot};
 use crate::monitor::Monitor;
 use crate::sample::{Error, Located, Posterior, Settings, Target, TargetError};
 
-/// The gap between rungs, in `log λ`.
-const GAP: f64 = 0.7;
 /// The ladder ends where the log posterior of `log λ` has fallen by this much.
 const DEPTH: f64 = 6.0;
 const MAX_RUNGS_EACH_WAY: i32 = 14;
 
-/// Draws the intercept, the coefficients and `λ` by the exact route, from a guess at `λ`.
+/// Draws the intercept, the coefficients and `λ` by the exact route, from a guess at `λ` in
+/// the dominant mode.
 pub(super) fn sample(
     glm: &mut Glm,
     guess: f64,

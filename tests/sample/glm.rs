@@ -173,6 +173,38 @@ fn bad_tables_and_settings_name_their_cause() {
             with(logistic(&x, &[0.0, 0.0, 1.0, 1.0]), Some(0.0), None),
             "separate the two classes",
         ),
+        (
+            with(
+                logistic(&[0.0, 0.0, 1.0, 1.0], &[0.0, 0.0, 0.0, 1.0]),
+                Some(0.0),
+                None,
+            ),
+            "quasi-separation",
+        ),
+        (
+            with(
+                small(
+                    Family::Poisson,
+                    &[0.0, 0.0, 1.0, 1.0],
+                    &[0.0, 0.0, 2.0, 1.0],
+                ),
+                Some(0.0),
+                None,
+            ),
+            "counts are all 0",
+        ),
+        (
+            small(Family::Gaussian, &x, &y.map(|y| y * 1e-170)),
+            "varies by only 1.0e-170",
+        ),
+        (
+            small(Family::Gaussian, &x, &y.map(|y| y * 1e160)),
+            "reaches 1.0e160",
+        ),
+        (
+            logistic(&x.map(|x| x * 1e-170), &y),
+            "predictor 0 varies by only 4.0e-170",
+        ),
     ] {
         let message = table.fit(0).map(|_| ()).unwrap_err().to_string();
         assert!(message.contains(cause), "{message}");

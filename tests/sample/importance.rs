@@ -38,6 +38,12 @@ pub fn posterior(table: &Regression, floor: f64, draws: usize) -> Reference {
     }
     let top = weighted.iter().map(|pair| pair.0).fold(f64::MIN, f64::max);
     weighted.retain(|pair| pair.0 > top - 15.0);
+    summarize(weighted)
+}
+
+/// The marginals of draws, each of which comes after the logarithm of its weight.
+pub fn summarize(mut weighted: Vec<(f64, Vec<f64>)>) -> Reference {
+    let top = weighted.iter().map(|pair| pair.0).fold(f64::MIN, f64::max);
     let total: f64 = weighted.iter().map(|pair| (pair.0 - top).exp()).sum();
     weighted
         .iter_mut()
@@ -80,7 +86,7 @@ pub fn posterior(table: &Regression, floor: f64, draws: usize) -> Reference {
         "the oracle has only {draws} effective draws"
     );
     Reference {
-        marginals: (0..table.columns + 2).map(marginal).collect(),
+        marginals: (0..weighted[0].1.len()).map(marginal).collect(),
         draws,
     }
 }

@@ -2,9 +2,11 @@
 
 mod glm;
 mod importance;
+mod ladder_oracle;
 mod linear;
 mod linear_edges;
 mod linear_oracle;
+mod modes;
 mod pitfalls;
 mod posteriordb;
 mod reference;

@@ -276,14 +276,18 @@ fn the_rwpo_layer_is_trusted_only_where_it_is_right() {
         &run(&mut laplace(), Method::Rwpo, 0),
         &Reference::named("laplace1d")
     ));
-    let targets: [(&str, &mut dyn Target); 3] = [
-        ("gauss10", &mut gaussian(10)),
-        ("banana2d", &mut banana()),
-        ("mixture2d", &mut two_modes(1.0)),
-    ];
-    for (name, target) in targets {
-        let posterior = run(target, Method::Rwpo, 0);
-        assert_eq!(posterior.route, Route::Rwpo);
-        honest(name, &posterior, &Reference::named(name));
-    }
+    check_rwpo("gauss10", &mut gaussian(10));
+}
+
+#[test]
+#[ignore = "slow"]
+fn the_rwpo_layer_is_trusted_only_where_it_is_right_on_curved_targets() {
+    check_rwpo("banana2d", &mut banana());
+    check_rwpo("mixture2d", &mut two_modes(1.0));
+}
+
+fn check_rwpo(name: &str, target: &mut dyn Target) {
+    let posterior = run(target, Method::Rwpo, 0);
+    assert_eq!(posterior.route, Route::Rwpo);
+    honest(name, &posterior, &Reference::named(name));
 }

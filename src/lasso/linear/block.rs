@@ -7,10 +7,12 @@
 use super::kernel::Kernel;
 use super::model::{Model, State};
 use super::{Generator, normal};
-use crate::linalg::{add_scaled, dot};
+use crate::lasso::scan::{Ridge, RidgeFit};
+use crate::linalg::{add_scaled, dot, matmul};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::ldlt::factor::{cholesky_in_place, cholesky_in_place_scratch};
-use faer::{Mat, Par};
+use faer::linalg::triangular_inverse::invert_unit_lower_triangular;
+use faer::{Accum, Mat, Par};
 
 /// Which linear system to solve.
 pub(super) enum Form {
@@ -260,6 +262,67 @@ impl<'a> Block<'a> {
         for (j, (u, scale)) in u.iter_mut().zip(&self.scales).enumerate() {
             *u += (unit * scale).powi(2) * data.project(j, gap);
         }
+    }
+}
+
+impl Ridge for Block<'_> {
+    fn fit(&mut self, rate: f64, weights: &[f64]) -> Option<RidgeFit> {
+        let (model, data) = (self.model, &self.model.data);
+        let (rank, p) = (data.rank(), data.predictors());
+        self.scales = weights.iter().map(|w| w.sqrt()).collect();
+        if let Form::Rows = self.form {
+            self.kernel.sum.fill(0.0);
+            self.kernel
+                .add(&data.factor, &self.scales, &Vec::from_iter(0..p));
+        }
+        let mut system = System::new(model);
+        self.solve(rate, &mut system).then_some(())?;
+        let inferred = || (data.freedom() / (system.misfit + data.unexplained)).sqrt();
+        let t = model.t.unwrap_or_else(inferred);
+        let mut solution = system.half_solved.clone();
+        system.backward(&mut solution);
+
+        let mut half = Mat::identity(rank, rank);
+        invert_unit_lower_triangular(half.as_mut(), system.factor.as_ref(), Par::Seq);
+        if let Form::Rows = self.form {
+            let inverse = std::mem::replace(&mut half, Mat::zeros(rank, p));
+            matmul(
+                half.as_mut(),
+                Accum::Replace,
+                &inverse,
+                &data.factor,
+                1.0,
+                Par::Seq,
+            );
+        }
+        let scales: Vec<f64> = (0..rank).map(|i| system.factor[(i, i)].recip()).collect();
+        let marginal = |j: usize| {
+            let terms = half.col_as_slice(j).iter().zip(&scales);
+            let square: f64 = terms.map(|(x, scale)| x * x * scale).sum();
+            let prior = weights[j] / (rate * rate);
+            match self.form {
+                Form::Predictors { .. } => (t * solution[j], square / prior),
+                // The difference cancels where the data decide, but no column is longer than √rows.
+                Form::Rows => (
+                    t * prior * data.project(j, &solution),
+                    (1.0 - prior * square).max((1.0 + prior * data.rows).recip()),
+                ),
+            }
+        };
+        let (means, shares) = (0..p).map(marginal).unzip();
+        // The density of the rate leaves out det diag(w), and includes the rate's prior.
+        let determinant = match self.form {
+            Form::Predictors { .. } => self.scales.iter().map(|scale| scale.ln()).sum(),
+            Form::Rows => 0.0,
+        };
+        let log_prior = rate.ln() - model.prior_rate() * rate;
+        Some(RidgeFit {
+            log_evidence: self.log_density(&system) - log_prior - determinant,
+            means,
+            shares,
+            unit: t.recip(),
+            free: t,
+        })
     }
 }
 

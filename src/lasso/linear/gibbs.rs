@@ -37,7 +37,7 @@ pub(super) fn sample(
     let mut streams = Generator::seed_from_u64(settings.seed);
     let start = |_| {
         streams.jump();
-        Chain::new(model, streams.clone())
+        Chain::dispersed(model, streams.clone())
     };
     let chains = (0..CHAINS).map(start).collect();
     let mut run = Run {
@@ -117,7 +117,7 @@ fn verdict(settled: bool, errors: &StandardErrors, sweeps: u64) -> Option<Distru
     };
     Some(Distrust::new(
         reason,
-        "give sigma or lambda, add rows, or allow more evaluations",
+        "give sigma or lambda, add rows, or drop nearly identical predictors",
     ))
 }
 

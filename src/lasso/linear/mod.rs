@@ -12,10 +12,11 @@ mod plan;
 mod reduce;
 mod target;
 
+use super::scan::Scan;
 use super::{Design, Error, Settings};
 use crate::monitor::Monitor;
 use crate::sample::{self, Distrust, Located, Method, Posterior};
-use block::Form;
+use block::{Block, Form};
 use model::Model;
 use rand::RngExt;
 use reduce::Reduced;
@@ -63,13 +64,16 @@ pub(super) fn fit(
 ) -> Result<Posterior, Error> {
     let sampler = &settings.sampler;
     check_size(design.rows, design.columns, sampler.method)?;
-    let response =
-        Design::new(response, design.rows, 1).map_err(|_| Error::ConstantResponse(response[0]))?;
-    let model = Model::new(Reduced::new(design, &response), settings)?;
+    let response = Design::new(response, design.rows, 1)?;
+    let mut model = Model::new(Reduced::new(design, &response), settings)?;
     let form = Form::new(&model);
-    match sampler.method {
-        Method::Exact => gibbs::sample(&model, &form, sampler, monitor),
-        Method::Auto => automatic(&model, &form, sampler, monitor),
+    if model.rate.is_none() {
+        let scan = Scan::new(&mut Block::new(&model, &form), &model.extent(), monitor)?;
+        model.scan = scan;
+    }
+    let mut posterior = match sampler.method {
+        Method::Exact => gibbs::sample(&model, &form, sampler, monitor)?,
+        Method::Auto => automatic(&model, &form, sampler, monitor)?,
         Method::Flow | Method::Rwpo => {
             let mut target = Gaussian::new(&model, &form)?;
             let mut posterior = match sampler.method {
@@ -77,9 +81,13 @@ pub(super) fn fit(
                 _ => two_clouds(&mut target, sampler, monitor)?,
             };
             posterior.distrust = posterior.distrust.or(beyond_particles(&model, &target));
-            Ok(posterior)
+            posterior
         }
+    };
+    if let Some(scan) = &model.scan {
+        scan.judge(&mut posterior);
     }
+    Ok(posterior)
 }
 
 fn check_size(rows: usize, predictors: usize, method: Method) -> Result<(), Error> {
@@ -108,7 +116,9 @@ fn automatic(
     monitor: &mut dyn Monitor,
 ) -> Result<Posterior, Error> {
     let mut refused = None;
-    if model.data.predictors() <= FLOW_AFFORDABLE {
+    if model.data.predictors() <= FLOW_AFFORDABLE
+        && model.scan.as_ref().is_none_or(Scan::is_compact)
+    {
         let mut target = Gaussian::new(model, form)?;
         if beyond_particles(model, &target).is_none() {
             match two_clouds(&mut target, settings, monitor) {

@@ -12,6 +12,7 @@
 use super::reduce::{ROUNDING, Reduced};
 use super::{Error, Settings};
 use crate::lasso::LAMBDA_PRIOR_RATE;
+use crate::lasso::scan::{Extent, Scan};
 
 /// A Laplace prior this many times wider than the response cannot be told from a flat one, and
 /// one this many times narrower still has a square that fits in an `f64`.
@@ -38,6 +39,8 @@ pub(super) struct Model {
     pub t: Option<f64>,
     /// The Laplace rate, where it is given.
     pub rate: Option<f64>,
+    /// Where an inferred rate lies.
+    pub scan: Option<Scan>,
     /// The rate for `λ = 1`.
     rate_unit: f64,
 }
@@ -52,6 +55,7 @@ impl Model {
             data,
             t,
             rate,
+            scan: None,
             rate_unit,
         };
         model.check_proper()?;
@@ -118,6 +122,16 @@ impl Model {
     /// `a`, the rate of the exponential prior on `r`.
     pub fn prior_rate(&self) -> f64 {
         LAMBDA_PRIOR_RATE / self.rate_unit
+    }
+
+    /// What a scan of the rate has to cover.
+    pub fn extent(&self) -> Extent {
+        Extent {
+            predictors: self.data.predictors(),
+            rank: self.data.rank(),
+            prior_rate: self.prior_rate(),
+            lowest: EXTREME.recip(),
+        }
     }
 
     /// Values in a draw.

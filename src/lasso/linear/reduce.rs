@@ -1,6 +1,7 @@
 //! The table, reduced to a triangle that gives the same sums of squares.
 
 use super::Design;
+use crate::lasso::newton::stacked_triangle;
 use crate::linalg::{add_scaled, dot};
 use faer::linalg::matmul::triangular::{BlockStructure, matmul};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
@@ -221,9 +222,4 @@ fn both_halves(
 ) -> Option<(Mat<f64>, Mat<f64>)> {
     let middle = rows.start.midpoint(rows.end);
     (rows.len() > LEAF).then(|| rayon::join(|| f(rows.start..middle), || f(middle..rows.end)))
-}
-
-/// The triangle of the QR factorisation of `top` over `bottom`.
-fn stacked_triangle(top: MatRef<'_, f64>, bottom: MatRef<'_, f64>) -> Mat<f64> {
-    faer::concat![[top], [bottom]].qr().thin_R().to_owned()
 }

@@ -150,9 +150,9 @@ impl Target for Gaussian<'_> {
         Some(&self.start)
     }
 
-    /// Log-concave for a given rate. An inferred one must hold still for the flow to be trusted.
+    /// Log-concave for a given rate. The modes along an inferred one are the scan's to weigh.
     fn unimodal(&self) -> bool {
-        true
+        self.model.rate.is_some() || self.model.scan.is_some()
     }
 
     fn report(&mut self, points: &[f64], quantities: &mut [f64]) -> Result<(), TargetError> {

@@ -1,0 +1,128 @@
+//! Regressions whose inferred `λ` has a mode near its prior and another near zero.
+
+use crate::ladder_oracle::posterior;
+use crate::linear::{assert_right, by};
+use crate::reference::Regression;
+use crate::targets::honest;
+use rand::{RngExt, SeedableRng};
+use rand_distr::{Poisson, StandardNormal};
+use rand_xoshiro::Xoshiro256PlusPlus;
+use wasserflow::lasso::{Family, Settings};
+use wasserflow::sample::Method;
+
+/// Each model, with an effect that the data show beyond doubt.
+const MODELS: [(Family, Option<f64>, f64); 4] = [
+    (Family::Gaussian, None, 2.0),
+    (Family::Gaussian, Some(1.0), 1.5),
+    (Family::Logistic, None, 3.5),
+    (Family::Poisson, None, 0.8),
+];
+
+/// 300 rows, in which the response follows a hidden variable that `columns` turns into three
+/// predictors, with the help of two irrelevant ones.
+fn table(
+    family: Family,
+    sigma: Option<f64>,
+    effect: f64,
+    columns: impl Fn([f64; 3]) -> [f64; 3],
+) -> Regression {
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
+    let (mut predictors, mut response) = (Vec::new(), Vec::new());
+    for row in 0..300 {
+        let variables: [f64; 3] = std::array::from_fn(|_| random.sample(StandardNormal));
+        predictors.extend(columns(variables));
+        let (eta, mut noise) = (
+            effect * variables[0],
+            Xoshiro256PlusPlus::seed_from_u64(100 + row),
+        );
+        response.push(match family {
+            Family::Gaussian => eta + noise.sample::<f64, _>(StandardNormal),
+            Family::Logistic => f64::from(noise.random::<f64>() < 1.0 / (1.0 + (-eta).exp())),
+            Family::Poisson => noise.sample(Poisson::new(eta.exp()).unwrap()),
+        });
+    }
+    let settings = Settings {
+        family,
+        sigma,
+        ..Settings::default()
+    };
+    Regression {
+        predictors,
+        columns: 3,
+        response,
+        settings,
+    }
+}
+
+/// Only the difference of two nearly identical predictors explains the response.
+fn twins(family: Family, sigma: Option<f64>, effect: f64, gap: f64) -> Regression {
+    table(family, sigma, effect, |[hidden, a, b]| {
+        [a, a + gap * hidden, b]
+    })
+}
+
+#[test]
+fn a_dominant_far_mode_is_found() {
+    for (family, sigma, effect) in MODELS {
+        for gap in [1e-2, 1e-5] {
+            let problem = twins(family, sigma, effect, gap);
+            let (reference, log_odds) = posterior(&problem, 20_000, 0.3);
+            let name = format!("{family}, sigma {sigma:?}, gap {gap}");
+            assert!(log_odds > 30.0, "{name}: {log_odds}");
+            for method in [Method::Auto, Method::Exact] {
+                assert_right(&name, &by(method, &problem), &reference, 0);
+            }
+        }
+    }
+}
+
+#[test]
+fn one_outlying_cell_does_not_hide_its_predictor() {
+    let mut problem = table(Family::Logistic, None, 3.0, |variables| variables);
+    let row = problem.response.iter().position(|&y| y == 1.0).unwrap();
+    problem.predictors[3 * row] = 99_999.0;
+    let (reference, _) = posterior(&problem, 20_000, 0.3);
+    assert!(reference.marginals[1].mean > 1e4);
+    assert_right("outlier", &problem, &reference, 0);
+}
+
+/// Raises the effect from nothing, through the point at which the two modes have equal mass.
+fn sweep_the_crossover(gap: f64, steps: u32) {
+    for (family, sigma, strong) in MODELS {
+        let mut contested = 0;
+        for step in 0..=steps {
+            let effect = strong * (f64::from(step) / f64::from(steps)).powf(1.5);
+            let problem = twins(family, sigma, effect, gap);
+            let (reference, log_odds) = posterior(&problem, 20_000, 0.3);
+            let name =
+                format!("{family}, sigma {sigma:?}, effect {effect:.2}, log odds {log_odds:.1}");
+            let drawn = problem.fit(step.into()).unwrap().standardized;
+            if honest(&name, &drawn, &reference) {
+                continue;
+            }
+            // A mode shows in an sd while its mass is above the squared ratio of the scales.
+            assert!(
+                log_odds.abs() < 16.0 - 2.0 * gap.ln() && step > 0 && step < steps,
+                "{name} is untrusted"
+            );
+            let distrust = drawn.distrust.unwrap();
+            assert!(distrust.remedy.starts_with("give lambda"), "{distrust:?}");
+            contested +=
+                usize::from(log_odds.abs() < 10.0 && distrust.reason.contains("two modes"));
+        }
+        assert!(contested > 0, "the sweep of {family} misses the crossover");
+    }
+}
+
+#[test]
+fn no_answer_across_the_crossover_is_trusted_and_wrong() {
+    sweep_the_crossover(1e-3, 10);
+}
+
+#[test]
+#[ignore = "slow"]
+fn no_answer_across_finer_crossovers_is_trusted_and_wrong() {
+    for gap in [2e-2, 1e-4] {
+        sweep_the_crossover(gap, 24);
+    }
+}
