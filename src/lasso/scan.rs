@@ -20,7 +20,7 @@ const SLACK: f64 = 0.274;
 /// The data have decided all that they can once the prior's shares add up to less than this.
 const UNDECIDED: f64 = 0.02;
 /// Chains visit a tail down to this many nats under the peak.
-const TAIL: f64 = 12.0;
+const TAIL: f64 = 9.0;
 /// Chains cross a valley whose floor is at most this many nats under the peak.
 const VALLEY: f64 = 3.5;
 /// A dip is a valley if the level rises by this much behind it.

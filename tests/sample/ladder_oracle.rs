@@ -12,7 +12,7 @@ use wasserflow::lasso::Family;
 
 const FREEDOM: f64 = 10.0;
 /// Draws that every component gets, so that a mode of tiny mass still shows in the moments.
-const LEAST: usize = 150;
+const LEAST: usize = 300;
 
 /// A Student density over the intercept, the coefficients and, if it is inferred, `log σ`.
 struct Component {

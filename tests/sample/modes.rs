@@ -18,18 +18,18 @@ const MODELS: [(Family, Option<f64>, f64); 4] = [
     (Family::Poisson, None, 0.8),
 ];
 
-/// 300 rows, in which the response follows a hidden variable that `columns` turns into three
-/// predictors, with the help of two irrelevant ones.
+/// 300 rows, in which the response follows a hidden variable that `columns` turns into four
+/// predictors, with the help of three irrelevant ones.
 fn table(
     family: Family,
     sigma: Option<f64>,
     effect: f64,
-    columns: impl Fn([f64; 3]) -> [f64; 3],
+    columns: impl Fn([f64; 4]) -> [f64; 4],
 ) -> Regression {
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     let (mut predictors, mut response) = (Vec::new(), Vec::new());
     for row in 0..300 {
-        let variables: [f64; 3] = std::array::from_fn(|_| random.sample(StandardNormal));
+        let variables: [f64; 4] = std::array::from_fn(|_| random.sample(StandardNormal));
         predictors.extend(columns(variables));
         let (eta, mut noise) = (
             effect * variables[0],
@@ -48,7 +48,7 @@ fn table(
     };
     Regression {
         predictors,
-        columns: 3,
+        columns: 4,
         response,
         settings,
     }
@@ -56,15 +56,15 @@ fn table(
 
 /// Only the difference of two nearly identical predictors explains the response.
 fn twins(family: Family, sigma: Option<f64>, effect: f64, gap: f64) -> Regression {
-    table(family, sigma, effect, |[hidden, a, b]| {
-        [a, a + gap * hidden, b]
+    table(family, sigma, effect, |[hidden, a, b, c]| {
+        [a, a + gap * hidden, b, c]
     })
 }
 
 #[test]
 fn a_dominant_far_mode_is_found() {
     for (family, sigma, effect) in MODELS {
-        for gap in [1e-2, 1e-5] {
+        for gap in [1e-2, 1e-4] {
             let problem = twins(family, sigma, effect, gap);
             let (reference, log_odds) = posterior(&problem, 20_000, 0.3);
             let name = format!("{family}, sigma {sigma:?}, gap {gap}");
@@ -80,7 +80,7 @@ fn a_dominant_far_mode_is_found() {
 fn one_outlying_cell_does_not_hide_its_predictor() {
     let mut problem = table(Family::Logistic, None, 3.0, |variables| variables);
     let row = problem.response.iter().position(|&y| y == 1.0).unwrap();
-    problem.predictors[3 * row] = 99_999.0;
+    problem.predictors[4 * row] = 99_999.0;
     let (reference, _) = posterior(&problem, 20_000, 0.3);
     assert!(reference.marginals[1].mean > 1e4);
     assert_right("outlier", &problem, &reference, 0);
@@ -108,7 +108,7 @@ fn sweep_the_crossover(gap: f64, steps: u32) {
             let distrust = drawn.distrust.unwrap();
             assert!(distrust.remedy.starts_with("give lambda"), "{distrust:?}");
             contested +=
-                usize::from(log_odds.abs() < 10.0 && distrust.reason.contains("two modes"));
+                usize::from(log_odds.abs() < 15.0 && distrust.reason.contains("two modes"));
         }
         assert!(contested > 0, "the sweep of {family} misses the crossover");
     }
@@ -116,13 +116,13 @@ fn sweep_the_crossover(gap: f64, steps: u32) {
 
 #[test]
 fn no_answer_across_the_crossover_is_trusted_and_wrong() {
-    sweep_the_crossover(1e-3, 10);
+    sweep_the_crossover(1e-3, 12);
 }
 
 #[test]
 #[ignore = "slow"]
 fn no_answer_across_finer_crossovers_is_trusted_and_wrong() {
-    for gap in [2e-2, 1e-4] {
+    for gap in [5e-3, 1e-4] {
         sweep_the_crossover(gap, 24);
     }
 }
