@@ -154,10 +154,14 @@ impl Glm {
             lowest: floor.max(LOWEST_LAMBDA),
         };
         let scan = Scan::new(&mut newton, &extent, monitor)?;
-        if let Some(peak) = scan.as_ref().map(Scan::peak) {
+        self.scanned = scan.is_some();
+        if let Some(peak) = scan
+            .as_ref()
+            .filter(|scan| scan.has_valley())
+            .map(Scan::peak)
+        {
             let log_excess = (peak.rate - floor).max(0.1 * peak.rate).ln();
             self.start = [&[peak.fit.free], &peak.fit.means[..], &[log_excess]].concat();
-            self.scanned = true;
             if peak.fit.means.iter().map(|b| b.abs()).sum::<f64>() > ROUGH_SIZE {
                 self.rough = None;
             }

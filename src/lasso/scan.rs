@@ -175,6 +175,11 @@ impl Scan {
         &self.rungs[self.peak]
     }
 
+    /// Whether there is more than one mode, however slight, so that the start decides the outcome.
+    pub fn has_valley(&self) -> bool {
+        (0..self.rungs.len()).any(|k| self.behind_valley(k, 0.0))
+    }
+
     /// The rungs of the posterior's bulk, over which to spread chains.
     pub fn bulk(&self) -> &[Rung] {
         &self.rungs[self.around_peak(|k| self.depth(k) < VALLEY)]

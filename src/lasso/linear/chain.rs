@@ -3,7 +3,7 @@
 use super::block::{Block, Form, System};
 use super::model::{Model, State};
 use super::{Generator, norm_1, normal};
-use crate::lasso::scan::{GAP, Rung, Scan};
+use crate::lasso::scan::{GAP, Rung};
 use crate::linalg::{add_scaled, dot};
 use fearless_simd::{Level, dispatch};
 use rand::RngExt;
@@ -61,27 +61,27 @@ pub(super) struct Chain {
 }
 
 impl Chain {
-    /// Starts at zero if the rate is given, and otherwise at the fit for the likeliest rate.
-    pub fn new(model: &Model, random: Generator) -> Self {
-        let state = match &model.scan {
-            Some(scan) => State::at(scan.peak()),
-            None => State {
-                u: vec![0.0; model.data.predictors()],
-                t: model.t.unwrap_or(1.0),
-                rate: model.rate.unwrap_or(1.0),
-            },
+    /// Starts at zero. An unknown rate starts anywhere from where the predictors would explain
+    /// nothing to where they would explain everything, so that chains disagree until they mix.
+    /// If it has several modes, the start is anywhere in the bulk of the dominant one instead.
+    pub fn new(model: &Model, mut random: Generator) -> Self {
+        if let Some(scan) = model.scan.as_ref().filter(|scan| scan.has_valley()) {
+            let bulk = scan.bulk();
+            let mut state = State::at(&bulk[random.random_range(0..bulk.len())]);
+            state.rate *= (GAP * random.random_range(-0.5..0.5_f64)).exp();
+            return Self { state, random };
+        }
+        let p = model.data.predictors();
+        let t = model.t.unwrap_or(1.0);
+        let even = (2.0 * p as f64).sqrt() / t;
+        let dispersed =
+            even.min(10.0 / model.prior_rate()) * random.random_range(-4.0..1.0_f64).exp();
+        let state = State {
+            u: vec![0.0; p],
+            t,
+            rate: model.rate.unwrap_or(dispersed),
         };
         Self { state, random }
-    }
-
-    /// Starts an unknown rate anywhere in the posterior's bulk, so that chains disagree until they mix.
-    pub fn dispersed(model: &Model, random: Generator) -> Self {
-        let mut chain = Self::new(model, random);
-        if let Some(bulk) = model.scan.as_ref().map(Scan::bulk) {
-            chain.state = State::at(&bulk[chain.random.random_range(0..bulk.len())]);
-            chain.state.rate *= (GAP * chain.random.random_range(-0.5..0.5_f64)).exp();
-        }
-        chain
     }
 }
 

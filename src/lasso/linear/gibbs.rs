@@ -37,7 +37,7 @@ pub(super) fn sample(
     let mut streams = Generator::seed_from_u64(settings.seed);
     let start = |_| {
         streams.jump();
-        Chain::dispersed(model, streams.clone())
+        Chain::new(model, streams.clone())
     };
     let chains = (0..CHAINS).map(start).collect();
     let mut run = Run {
