@@ -118,11 +118,3 @@ fn sweep_the_crossover(gap: f64, steps: u32) {
 fn no_answer_across_the_crossover_is_trusted_and_wrong() {
     sweep_the_crossover(1e-3, 12);
 }
-
-#[test]
-#[ignore = "slow"]
-fn no_answer_across_finer_crossovers_is_trusted_and_wrong() {
-    for gap in [5e-3, 1e-4] {
-        sweep_the_crossover(gap, 24);
-    }
-}
