@@ -314,7 +314,7 @@ pub(super) fn fit(
             settings.family,
             null_intercept(settings.family, response),
         )
-        .is_some_and(Newton::is_unbounded)
+        .is_some_and(Newton::finds_no_maximum)
     {
         let cause = match settings.family {
             Family::Logistic => {

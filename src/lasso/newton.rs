@@ -176,7 +176,7 @@ impl<'a> Newton<'a> {
     }
 
     /// Whether the likelihood has no maximum, because it never falls along some direction.
-    pub fn is_unbounded(mut self) -> bool {
+    pub fn finds_no_maximum(mut self) -> bool {
         self.fit(1e-12, &vec![1.0; self.table.design.columns]);
         self.unbounded || self.separated()
     }
