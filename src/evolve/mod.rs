@@ -4,6 +4,7 @@
 //! Passengers, which took no part in the fit, then ride it with their log density and score, and
 //! give the moments, the entropy, the entropy production and an estimate of the error.
 
+mod adam;
 mod drift;
 mod error;
 mod features;
@@ -108,6 +109,6 @@ pub fn evolve(
     settings.check(problem)?;
     match settings.method {
         Method::Auto | Method::LeastSquares => least_squares::solve(problem, settings, monitor),
-        Method::Adam => Err(Error::Invalid("the Adam solver is not built yet".into())),
+        Method::Adam => adam::solve(problem, settings, monitor),
     }
 }

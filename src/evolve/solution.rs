@@ -59,6 +59,8 @@ pub enum Cause {
         /// The largest difference, in units of the standard deviations.
         gap: f64,
     },
+    /// The loss of the Adam solver ran away.
+    Diverged,
     /// The error estimate is over tolerance.
     Inaccurate {
         /// [`Snapshot::error`].
@@ -77,6 +79,7 @@ impl fmt::Display for Cause {
             Self::Stiff => f.write_str("the problem is too stiff: the steps are too short to end"),
             Self::Rough => f.write_str("the drift jumps, or its derivatives do not match its values; smooth any jump, as with tanh"),
             Self::Disagrees { gap } => write!(f, "the moments differ from a stochastic simulation's by {:.1}%", 100.0 * gap),
+            Self::Diverged => f.write_str("training diverged: its loss ran away"),
             Self::Inaccurate { error, tolerance } => write!(
                 f,
                 "the error estimate, {error:.3e} nats, is over the tolerance of {tolerance}"

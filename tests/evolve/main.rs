@@ -1,4 +1,5 @@
 //! The Fokker-Planck solvers against exact and independent answers.
 
+mod adam;
 mod marching;
 mod systems;

@@ -109,7 +109,7 @@ pub(super) fn pull<T: Lane>(
                 (by_b[j], by_u[j]) = (by_b[j] + by_bias, by_u[j] + time * by_bias);
             }
             for (by_c, c) in by_c.iter_mut().zip(&tile) {
-                *by_c = *by_c + total(&c.f, &c.f, |f, _| f);
+                *by_c += total(&c.f, &c.f, |f, _| f);
             }
             pull_skip(weights.skip, by_skip, &mut tile, &weight);
         });
@@ -136,7 +136,7 @@ fn pull_unit<T: Lane, S: Simd>(
     let vectors = count.min(TILE).div_ceil(lanes);
     let mut e = T::zero();
     for (i, &w) in unit.w.iter().enumerate() {
-        e = e + w * unit.v[i * unit.width];
+        e += w * unit.v[i * unit.width];
     }
     let e = splat(simd, e);
 
@@ -172,13 +172,13 @@ fn pull_unit<T: Lane, S: Simd>(
         for at in (0..vectors).map(|n| n * lanes) {
             let (by_z, by_sum) = (load(simd, &zs[at..]), load(simd, &ws[at..]));
             let (a, y) = (load(simd, &values[at..]), load(simd, &ys[at..]));
-            by_w = by_w + by_z.mul_add(load(simd, &c.x[at..]), y * load(simd, &c.g[at..]));
-            by_v = by_v + by_sum.mul_add(load(simd, &c.s[at..]), a * load(simd, &c.f[at..]));
+            by_w += by_z.mul_add(load(simd, &c.x[at..]), y * load(simd, &c.g[at..]));
+            by_v += by_sum.mul_add(load(simd, &c.s[at..]), a * load(simd, &c.f[at..]));
             add_lanes(simd, &mut c.by_x[at..], w, by_z);
             add_lanes(simd, &mut c.by_s[at..], v, by_sum);
         }
-        unit.by_w[i] = unit.by_w[i] + by_w.reduce_sum();
-        unit.by_v[i * unit.width] = unit.by_v[i * unit.width] + by_v.reduce_sum();
+        unit.by_w[i] += by_w.reduce_sum();
+        unit.by_v[i * unit.width] += by_v.reduce_sum();
     }
     by_bias.reduce_sum()
 }
@@ -197,7 +197,7 @@ fn pull_skip<T: Lane>(skip: &[T], by_skip: &mut [T], tile: &mut [Coordinate<T>],
         let (i, k) = (entry / dim, entry % dim);
         let (f, g) = (tile[i].f, tile[k].g);
         let sum = total(&f, &tile[k].x, |f, x| f * x) + total(&tile[i].s, &g, |s, g| s * g);
-        *by_a = *by_a + if i == k { sum + by_trace } else { sum };
+        *by_a += if i == k { sum + by_trace } else { sum };
         add_scaled(&mut tile[k].by_x, a, &f);
         add_scaled(&mut tile[i].by_s, a, &g);
     }

@@ -102,7 +102,7 @@ fn softmax<T: Lane, S: Simd>(simd: S, row: &mut [T]) {
     if sum != T::zero() {
         let share = T::one() / sum;
         for weight in row {
-            *weight = *weight * share;
+            *weight *= share;
         }
     }
 }

@@ -1,0 +1,165 @@
+//! The loss of one window: the explicit midpoint rule on position and score, on a tape.
+
+use super::frame::{Frame, narrow, widen};
+use super::{BATCH, POOL, STEPS, WIDTH};
+use crate::Cpu;
+use crate::evolve::drift::zeros;
+use crate::evolve::{Cloud, Drift, Problem, Triple};
+use crate::linalg::Matrix as Rows;
+use crate::tape::{Matrix, Result, Sweep, Tape, Var};
+use wasserflow_core::score::{Activation, Network, Trace};
+
+pub(super) struct Window<'w, 'a> {
+    drift: &'a dyn Drift,
+    frame: &'w Frame,
+    /// The pool's positions in the frame, and its scores.
+    pool: [Vec<f32>; 2],
+    diffusion: Vec<f32>,
+    /// The factor on each coordinate's squared residual.
+    weights: Vec<f32>,
+    /// The bound, in nats, for a loss of one. That is about the loss of no network at all.
+    pub unit: f64,
+}
+
+impl<'w, 'a> Window<'w, 'a> {
+    pub fn new(problem: &Problem<'a>, frame: &'w Frame, pool: &Cloud) -> Self {
+        let mut positions = Rows::from_rows(problem.dim(), [&pool.position]);
+        positions.shift_rows(-1.0, &frame.centre);
+        let terms = (BATCH * STEPS) as f64 * frame.diffusion_rate;
+        let weight = |&d: &f64| {
+            if d > 0.0 {
+                (d * terms).recip() as f32
+            } else {
+                0.0
+            }
+        };
+        Self {
+            drift: problem.drift,
+            frame,
+            pool: [narrow(&positions.values), narrow(&pool.score)],
+            diffusion: narrow(&problem.diffusion),
+            weights: problem.diffusion.iter().map(weight).collect(),
+            unit: 0.25 * frame.span() * frame.diffusion_rate,
+        }
+    }
+
+    /// The loss on the batch of this `update`, given the weights of the frame's network.
+    pub fn loss(&self, tape: &mut Tape<'a, Cpu<f32>>, weights: Var, update: u64) -> Result<Var> {
+        let (dim, h) = (self.diffusion.len(), self.frame.span() / STEPS as f64);
+        let parameters = &self.frame.parameters(tape, weights)?;
+        let network = Network {
+            dim,
+            widths: &[WIDTH],
+            activation: Activation::Tanh,
+            skip: true,
+            parameters,
+        };
+        let fields = |tape: &mut Tape<'a, Cpu<f32>>, time: f64, [y, s]: [Matrix; 2]| -> Result<_> {
+            let mut out = Triple::<Var>::default();
+            tape.fields::<f32>(
+                network,
+                time as f32,
+                BATCH,
+                [&y.var, &s.var],
+                out.view_mut(),
+            )?;
+            Ok([out.position, out.score].map(|var| var.matrix(BATCH, dim)))
+        };
+        let advance = |tape: &mut Tape<'a, Cpu<f32>>,
+                       [y, s]: [Matrix; 2],
+                       h,
+                       own: [Matrix; 2],
+                       drift: [Matrix; 2]|
+         -> Result<_> {
+            Ok([
+                tape.sum(
+                    BATCH,
+                    dim,
+                    &[y.into(), own[0].scaled(h), drift[0].scaled(h)],
+                )?,
+                tape.sum(
+                    BATCH,
+                    dim,
+                    &[s.into(), own[1].scaled(-h), drift[1].scaled(-h)],
+                )?,
+            ])
+        };
+
+        let first = (update as usize % (POOL / BATCH)) * BATCH * dim;
+        let [y, s] = self
+            .pool
+            .each_ref()
+            .map(|pool| tape.constant(&pool[first..][..BATCH * dim]));
+        let mut state = [y?, s?].map(|var| var.matrix(BATCH, dim));
+        let diffusion = tape.constant(&self.diffusion)?.matrix(1, dim);
+        let mut squares = Vec::with_capacity(STEPS);
+        for step in 0..STEPS {
+            let (time, midway) = (step as f64 * h, (step as f64 + 0.5) * h);
+            let (own, drift) = (fields(tape, time, state)?, self.drift(tape, time, state)?);
+            let middle = advance(tape, state, 0.5 * h, own, drift)?;
+            let own = fields(tape, midway, middle)?;
+            let residual = tape.sum(BATCH, dim, &[own[0].into(), middle[1].times(diffusion)])?;
+            squares.push(residual.times(residual));
+            if step + 1 < STEPS {
+                let drift = self.drift(tape, midway, middle)?;
+                state = advance(tape, state, h, own, drift)?;
+            }
+        }
+        let (squares, weights) = (tape.sum(1, dim, &squares)?, tape.constant(&self.weights)?);
+        Ok(tape
+            .sum(1, 1, &[squares.times(weights.matrix(1, dim))])?
+            .var)
+    }
+
+    /// Records the drift within the frame, and its `Jᵀs + ∇div b`.
+    fn drift(
+        &self,
+        tape: &mut Tape<'a, Cpu<f32>>,
+        time: f64,
+        state: [Matrix; 2],
+    ) -> Result<[Matrix; 2]> {
+        let (drift, dim, inputs) = (
+            self.drift,
+            self.diffusion.len(),
+            state.map(|matrix| matrix.var),
+        );
+        let mut x = Rows {
+            values: widen(tape.value(inputs[0])?),
+            width: dim,
+        };
+        let (s, mut out) = (widen(tape.value(inputs[1])?), zeros(BATCH, dim));
+        x.shift_rows(1.0, &self.frame.centre);
+        x.shift_rows(time, &self.frame.velocity);
+        let time = self.frame.start + time;
+        drift.fields(time, &x.values, &s, out.view_mut());
+        let mut velocity = Rows {
+            values: out.position,
+            width: dim,
+        };
+        velocity.shift_rows(-1.0, &self.frame.velocity);
+
+        let outputs = [tape.output(s.len(), inputs)?, tape.output(s.len(), inputs)?];
+        tape.add_buffer(&narrow(&velocity.values), outputs[0])?;
+        tape.add_buffer(&narrow(&out.score), outputs[1])?;
+        let rule = move |tape: &mut Tape<'a, Cpu<f32>>, sweep| {
+            debug_assert_eq!(sweep, Sweep::Pull, "training only pulls");
+            let cotangent = Triple {
+                position: widen(tape.derivative(outputs[0])?.1),
+                log_density: vec![0.0; BATCH],
+                score: widen(tape.derivative(outputs[1])?.1),
+            };
+            let (mut by_x, mut by_s) = (vec![0.0; s.len()], vec![0.0; s.len()]);
+            drift.pull_back(
+                time,
+                &x.values,
+                &s,
+                cotangent.view(),
+                [&mut by_x, &mut by_s],
+            );
+            tape.add_buffer(&narrow(&by_x), inputs[0].d())?;
+            tape.add_buffer(&narrow(&by_s), inputs[1].d())
+        };
+        tape.record(outputs[0], Box::new(rule))?;
+        Ok(outputs.map(|var| var.matrix(BATCH, dim)))
+    }
+}
