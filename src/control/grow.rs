@@ -41,8 +41,8 @@ pub(super) fn grow(
         facing.add_product(1.0, mixture.view(), rest.t());
     }
     for (j, facing) in (layout.width()..).zip(facing.rows()) {
-        let gain = rng.random_range(0.4..1.0);
-        let offset = 2.0 * rng.random_range(-1.0..1.0);
+        let gain = rng.random_range(0.6..1.6);
+        let offset = rng.random_range(-2.5..2.5);
         for (k, node) in curvature.nodes[..layout.steps].iter().enumerate() {
             // The whitener's rows are orthogonal, and their lengths are inverse deviations.
             let variance: f64 = node

@@ -1,4 +1,21 @@
 //! Steers a whole population from one density to another at least cost.
+//!
+//! ```
+//! use wasserflow::control::{Gaussian, Problem, Settings, control};
+//! use wasserflow::monitor::Silent;
+//!
+//! // A particle at x ends at (x + 6) / 4, and pays 3 (x - 2)² / 8.
+//! let miss = |_time: f64, x: &[f64], gradient: &mut [f64]| {
+//!     gradient[0] = 3.0 * (x[0] - 2.0);
+//!     1.5 * (x[0] - 2.0).powi(2)
+//! };
+//! let mut problem = Problem::new(Gaussian::isotropic(vec![0.0], 1.0));
+//! problem.terminal_cost = Some(&miss);
+//! let solution = control(&problem, &Settings::default(), &mut Silent)?;
+//! assert!(solution.trusted() && (solution.cost - 1.875).abs() < 1e-6);
+//! assert!((solution.policy.apply(&[-2.0])?[8] - 1.0).abs() < 1e-3);
+//! # Ok::<(), wasserflow::control::Error>(())
+//! ```
 
 mod assess;
 mod curvature;
@@ -30,7 +47,7 @@ pub use problem::{Cost, Problem, Target};
 pub use solution::{Cause, Record, Solution, State};
 
 use crate::Cpu;
-use crate::device::{Choice, Placement};
+use crate::device::{Choice, DeviceError, Placement};
 use crate::monitor::Monitor;
 use objective::Objective;
 
@@ -57,7 +74,7 @@ pub struct Settings {
     pub optimizer: Optimizer,
     /// The same seed gives the same bits at any thread count.
     pub seed: u64,
-    /// Where the flow and its derivatives run.
+    /// Where the flow, its derivatives and conjugate gradients run. [`Choice::Auto`] is the CPU.
     pub device: Choice,
     /// The most updates to make, if the stopping rule has not ended the run by then.
     pub max_iterations: u64,
@@ -117,12 +134,8 @@ fn solve(
     })?;
     let mut run = run::Run::new(&objective, settings, state)?;
     let (failure, placement) = match settings.device {
-        Choice::Cuda => {
-            return Err(Error::Invalid(
-                "density control runs only on the CPU".into(),
-            ));
-        }
-        _ => (
+        Choice::Cuda => (run.minimise(gpu()?, monitor)?, Placement::Cuda),
+        Choice::Auto | Choice::Cpu => (
             run.minimise(Cpu::<f64>::default(), monitor)?,
             Placement::Cpu {
                 instead_of_gpu: None,
@@ -130,6 +143,16 @@ fn solve(
         ),
     };
     run.finish(failure, placement)
+}
+
+#[cfg(feature = "cuda")]
+fn gpu() -> Result<crate::cuda::Cuda, DeviceError> {
+    Ok(crate::cuda::Cuda::new()?)
+}
+
+#[cfg(not(feature = "cuda"))]
+fn gpu() -> Result<Cpu<f64>, DeviceError> {
+    Err(DeviceError::NoCuda)
 }
 
 /// What a policy with one hidden layer costs on `problem`, and whether that is the least.

@@ -87,12 +87,14 @@ fn factors<D: Calculus>(
             jacobian.add_product(1.0, v.view(), sloped.view());
             parts.insert(0, weights.output);
             // A unit with next to no output must still not move far.
-            let floor = 3.0 * curvature.gap / layout.steps as f64 + 1e-30;
+            let floor = curvature.gap / layout.steps as f64 + 1e-30;
             let reach = Matrix::product(v.t(), Matrix::product(stiffness.view(), v.view()).view());
+            // Nor may the units together have more freedom than the batch can pin down.
+            let share = (1.0 + 2.0 * (a.height() * dim) as f64 / a.width as f64).powi(-2);
             let weight =
                 |j: usize| reach.row(j)[j] * slope(j).map(|p| p * p).sum::<f64>() / a.width as f64;
             let left = scale_rows(Matrix::scalar(a.height(), 1.0), |j| {
-                1.0 / (weight(j) + floor)
+                share / (weight(j) + floor)
             });
             blocks.push((vec![w, b], left, feature_precision(node, None, &blur)?));
         }

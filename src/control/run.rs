@@ -195,7 +195,25 @@ impl<'a> Run<'a> {
         let paths =
             self.objective
                 .follow(&mut self.host, &layout, &now.parameters, &self.unseen)?;
-        let fall = self.objective.fall(&self.best, &paths);
+        let mut fall = self.objective.fall(&self.best, &paths);
+        if fall > 0.0 && layout.width() > 0 && self.objective.has_entropy() {
+            // A fold in the tails costs next to nothing, so batches would not object to it.
+            let mut tails = normals(
+                &mut generator(self.settings.seed, Use::Checking, 3),
+                layout.dim,
+                256,
+            );
+            tails.values.iter_mut().for_each(|z| *z *= 1.7);
+            let tails = self.objective.start(&tails);
+            if self
+                .objective
+                .follow(&mut self.host, &layout, &now.parameters, &tails)?
+                .folds
+                > 0
+            {
+                fall = f64::NEG_INFINITY;
+            }
+        }
         if fall > 0.0 {
             (now.best, self.best) = (now.parameters.clone(), paths);
         } else {

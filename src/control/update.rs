@@ -29,7 +29,7 @@ impl<'b, 't, D: Calculus> Batch<'b, 't, D> {
     ) -> Result<Self> {
         // Only the entropy needs twins. At `√½` they are independent.
         let separation = if objective.has_entropy() {
-            0.3
+            0.2
         } else {
             0.5_f64.sqrt()
         };

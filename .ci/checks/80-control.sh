@@ -1,0 +1,2 @@
+# Density control in a hundred dimensions, on three seeds.
+cargo test --locked --release --test control -- --ignored --nocapture
