@@ -18,7 +18,7 @@ from pathlib import Path
 from timing import build
 
 # The gap to reach, and the peers' budgets in seconds.
-TARGETS = {"lq": (1e-4, [0.2, 0.8]), "obstacle": (0.005, [0.3, 0.6, 1.2]), "crowd": (0.05, [6.0, 12.0])}
+TARGETS = {"lq": (1e-4, [0.3, 1.0]), "obstacle": (0.005, [0.6, 1.2, 3.0]), "crowd": (0.05, [8.0, 24.0])}
 OPTIMISERS = "adamw,lbfgs,soap,soap-score,natural,natural-score"
 
 

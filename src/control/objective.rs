@@ -117,7 +117,12 @@ impl<'a> Objective<'a> {
 
     /// The trapezoid rule's weight on node `k`.
     pub fn quadrature(&self, k: usize) -> f64 {
-        self.layout.step() * if k % self.layout.steps == 0 { 0.5 } else { 1.0 }
+        self.layout.step()
+            * if k.is_multiple_of(self.layout.steps) {
+                0.5
+            } else {
+                1.0
+            }
     }
 
     /// The weight on `log ρ` at node `k`.
