@@ -294,11 +294,12 @@ def main(name: str, optimiser: str, seconds: float) -> None:
     run = Run(p, p.fixed_batch if method == "lbfgs" else p.batch, method != optimiser)
     iterates = {"adamw": adamw, "soap": soap, "lbfgs": lbfgs, "natural": natural}[method](run)
     unseen, evaluate = sobol(16384 if len(p.mean) == 2 else 4096, len(p.mean), 987654), jax.jit(run.cost)
-    theta, spent, marks = jax.block_until_ready(next(iterates)), 0.0, []
+    ready: Callable[[Array], Array] = jax.block_until_ready
+    theta, spent, marks = ready(next(iterates)), 0.0, []
     for mark in np.linspace(0, seconds, 9)[1:]:
         while spent < mark:
             start = time.process_time()
-            theta = jax.block_until_ready(next(iterates))
+            theta = ready(next(iterates))
             spent += time.process_time() - start
             run.progress = spent / seconds
         marks.append([spent, float(evaluate(theta, unseen)) - p.optimum])
