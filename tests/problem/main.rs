@@ -1,6 +1,8 @@
 //! Expressions, problem files, checkpoints, and what `wasserflow evolve` writes.
 
 mod checkpoint;
+#[cfg(feature = "cli")]
+mod command;
 mod drift;
 mod expression;
 mod file;
