@@ -1,4 +1,13 @@
 //! Moves clouds of particles so that they stand for a probability density.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`regression`], [`lasso`] | The Bayesian lasso, from a table or from arrays |
+//! | [`sample`] | Draws from any density with a gradient |
+//! | [`evolve`] | Fokker-Planck equations |
+//! | [`control`] | Steering a density at least cost |
+//! | [`rwpo`] | The RWPO layer |
+//! | [`core`] | The `no_std` operators and backends under all of these |
 
 pub mod checkpoint;
 pub mod control;
@@ -20,6 +29,7 @@ pub mod problem;
 pub mod regression;
 pub mod rwpo;
 pub mod sample;
+mod sobol;
 pub mod table;
 pub mod tape;
 mod threads;

@@ -20,22 +20,8 @@ pub(super) fn generator(seed: u64, purpose: Use, index: u64) -> Xoshiro256PlusPl
 
 /// Scrambled Sobol points.
 pub(super) fn normals(rng: &mut Xoshiro256PlusPlus, dim: usize, count: usize) -> Matrix {
-    let sets = sobol_burley::NUM_DIMENSIONS as usize;
-    let seeds: Vec<u32> = (0..dim.div_ceil(sets)).map(|_| rng.random()).collect();
-    Matrix::from_fn(dim, count, |j, i| {
-        let u = sobol_burley::sample(i as u32, (j % sets) as u32, seeds[j / sets]);
-        normal_quantile(f64::from(u) + 0.5 / f64::from(1 << 23))
-    })
-}
-
-/// A rough start, then one step of Halley's method.
-fn normal_quantile(level: f64) -> f64 {
-    let tail = level.min(1.0 - level);
-    let t = (-2.0 * tail.ln()).sqrt();
-    let x = t - (2.30753 + 0.27061 * t) / (1.0 + t * (0.99229 + 0.04481 * t));
-    let miss = 0.5 * libm::erfc(x / std::f64::consts::SQRT_2) - tail;
-    let step = miss * std::f64::consts::TAU.sqrt() * (0.5 * x * x).exp();
-    (x + step / (1.0 - 0.5 * x * step)).copysign(level - 0.5)
+    let normal = crate::sobol::normals(rng, dim);
+    Matrix::from_fn(dim, count, |j, i| normal(i, j))
 }
 
 /// Gives the points a mean of exactly zero and a covariance of exactly one, so that a quadratic cost

@@ -1,8 +1,9 @@
 //! Random features that follow a cloud: `φ = [1, y, tanh(ω y + β)]` in whitened coordinates `y`.
 
 use super::points::Generator;
+use crate::linalg::matmul;
 use crate::linalg::{Matrix, add_scaled, dot, share};
-use faer::linalg::matmul::{matmul, triangular};
+use faer::linalg::matmul::triangular;
 use faer::{Accum, MatMut, MatRef, Par};
 use fearless_simd::{Level, dispatch, prelude::*};
 use rand::RngExt;

@@ -2,8 +2,8 @@
 
 use super::{Cloud, Error, Gaussian};
 use crate::linalg::{Matrix, dot};
-use rand::{RngExt, SeedableRng};
-use std::f64::consts::{SQRT_2, TAU};
+use rand::SeedableRng;
+use std::f64::consts::TAU;
 use std::ops::Range;
 
 pub(crate) type Generator = rand_xoshiro::Xoshiro256PlusPlus;
@@ -24,31 +24,11 @@ pub(crate) fn generator(seed: u64, purpose: Purpose) -> Generator {
     generator
 }
 
-/// The standard normal's quantile, to about seven digits.
-fn quantile(p: f64) -> f64 {
-    // Hastings's approximation, then one step of Newton's method.
-    let tail = p.min(1.0 - p);
-    let t = (-2.0 * tail.ln()).sqrt();
-    let z = t
-        - (2.515517 + t * (0.802853 + t * 0.010328))
-            / (1.0 + t * (1.432788 + t * (0.189269 + t * 0.001308)));
-    let z = z + (0.5 * libm::erfc(z / SQRT_2) - tail) * TAU.sqrt() * (0.5 * z * z).exp();
-    z.copysign(p - 0.5)
-}
-
 /// Scrambled Sobol normals, whitened to a mean of exactly 0 and a covariance of exactly `I`.
 /// `indices` must number more than `dim`, and end by 2¹⁶.
 pub(crate) fn normals(indices: Range<usize>, dim: usize, seed: u64, purpose: Purpose) -> Matrix {
-    const TABLE: usize = sobol_burley::NUM_DIMENSIONS as usize;
-    let mut generator = generator(seed, purpose);
-    let scrambles: Vec<u32> = (0..dim.div_ceil(TABLE))
-        .map(|_| generator.random())
-        .collect();
-    let mut z = Matrix::from_fn(indices.len(), dim, |i, j| {
-        let index = (indices.start + i) as u32;
-        let u = sobol_burley::sample(index, (j % TABLE) as u32, scrambles[j / TABLE]);
-        quantile(f64::from(u) + 0.25 * f64::from(f32::EPSILON))
-    });
+    let normal = crate::sobol::normals(&mut generator(seed, purpose), dim);
+    let mut z = Matrix::from_fn(indices.len(), dim, |i, j| normal(indices.start + i, j));
     z.shift_rows(-1.0, &z.mean_row());
     match Matrix::scaled_product(1.0 / indices.len() as f64, z.t(), z.view()).cholesky() {
         Some((_, inverse)) => Matrix::product(z.view(), inverse.t()),
