@@ -1,2 +1,2 @@
 # Density control in a hundred dimensions, on three seeds.
-cargo test --locked --release --test control -- --ignored --nocapture
+cargo test --locked --test control -- --ignored --nocapture

@@ -1,8 +1,7 @@
 //! Random features that follow a cloud: `φ = [1, y, tanh(ω y + β)]` in whitened coordinates `y`.
 
 use super::points::Generator;
-use crate::linalg::matmul;
-use crate::linalg::{Matrix, add_scaled, dot, share};
+use crate::linalg::{Matrix, add_scaled, dot, matmul, share};
 use faer::linalg::matmul::triangular;
 use faer::{Accum, MatMut, MatRef, Par};
 use fearless_simd::{Level, dispatch, prelude::*};
