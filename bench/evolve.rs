@@ -1,5 +1,6 @@
 //! Times `evolve`, with default settings, on the problems of the manual.
 
+#[expect(dead_code, reason = "the tests use more systems")]
 #[path = "../tests/evolve/systems.rs"]
 mod systems;
 

@@ -66,6 +66,7 @@ fn a_folder_holds_the_whole_solution_and_format_1_is_the_same_flow() {
         },
         distrust: None,
         diagnostics: Diagnostics {
+            sampling_error: 0.0,
             method: Method::LeastSquares,
             steps: 31,
             fits: 0,
