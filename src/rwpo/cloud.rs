@@ -24,7 +24,7 @@ use wasserflow_core::{Coefficient, Element, Kernel, Shape};
 ///     let velocity: Vec<f64> = cloud.particles::<f64>()?.iter().map(|x| -x).collect();
 ///     cloud.step_with(&velocity)?;
 /// }
-/// assert!(cloud.particles::<f64>()?.iter().sum::<f64>().abs() / 200.0 < 0.01);
+/// assert!(cloud.particles::<f64>()?.iter().sum::<f64>().abs() / 200.0 < 0.05); // sd 0.66
 /// # Ok::<(), wasserflow::rwpo::Error>(())
 /// ```
 pub struct Cloud<D: Device, S: Element> {

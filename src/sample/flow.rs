@@ -17,8 +17,6 @@ const AFFINE_STEP: f64 = 0.3;
 /// Newton's, and takes this step with no momentum.
 const NEWTON_STEP: f64 = 0.9;
 const NEARLY_GAUSSIAN: f64 = 0.1;
-/// Below this affine error the next layer may be the last, so it takes exact gradients.
-const NEAR_THE_END: f64 = 0.05;
 const SHAPE_STEP: f64 = 0.4;
 const MOMENTUM: f64 = 0.5;
 
@@ -78,10 +76,11 @@ pub(super) fn flow(
     let mut points = fit.cloud(particles(d), generator)?;
     let mut velocity = Matrix::zeros(points.height(), d);
     let (mut rate, mut previous) = (1.0, f64::INFINITY);
-    let (mut layer, mut large_enough) = (0, paired);
+    let (mut layer, mut large_enough, mut near_the_end) = (0, paired, false);
     loop {
         layer += 1;
-        let judged = previous < NEAR_THE_END || layer % 4 == 0;
+        // A layer that may be the last takes exact gradients.
+        let judged = near_the_end || layer % 4 == 0;
         let look = if judged { measure } else { glance };
         let Some(residuals) = look(potential, &points)? else {
             break;
@@ -93,8 +92,9 @@ pub(super) fn flow(
             continue;
         }
         let affine = worse(residuals.mean_error, residuals.variance_error());
-        let converged =
-            affine < 0.01 && residuals.shape_error() < if layer < 12 { 0.02 } else { 0.06 };
+        let shape = residuals.shape_error() / if layer < 12 { 0.02 } else { 0.06 };
+        let converged = affine < 0.01 && shape < 1.0;
+        near_the_end = affine < 0.05 && shape < 1.25;
         if (converged && judged) || layer % 4 == 0 {
             let gate = residuals.gate(layer, converged);
             let hopeless = gate.smooth > 2.0 * Gate::SMOOTH || gate.total > 2.0 * Gate::TOTAL;

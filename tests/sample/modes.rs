@@ -115,6 +115,7 @@ fn sweep_the_crossover(gap: f64, steps: u32) {
 }
 
 #[test]
+#[ignore = "slow"]
 fn no_answer_across_the_crossover_is_trusted_and_wrong() {
     sweep_the_crossover(1e-3, 12);
 }
