@@ -152,6 +152,14 @@ fn an_untrusted_fit_is_printed_and_exits_3() {
 #[cfg(unix)]
 #[test]
 fn ctrl_c_while_saving_leaves_no_file() {
+    // A background job ignores Ctrl-C and passes that on. With a handler here, children get the default.
+    ctrlc::set_handler(|| std::process::exit(130)).unwrap();
+    assert!((0..10).any(|_| interrupts_a_save()));
+}
+
+/// Sends Ctrl-C once a save has begun. Gives false if the save was over before the signal came.
+#[cfg(unix)]
+fn interrupts_a_save() -> bool {
     let folder = tempfile::tempdir().unwrap();
     let entries = || std::fs::read_dir(folder.path()).unwrap().count();
     // A wide table, whose draws take far longer to write than a signal takes to arrive.
@@ -194,7 +202,11 @@ fn ctrl_c_while_saving_leaves_no_file() {
     drop(shell.stdin.take());
     shell.wait().unwrap();
     let (code, out, errors) = finish(child);
+    if code == Some(0) {
+        return false;
+    }
     assert_eq!((code, &*out, entries()), (Some(130), "", 0), "{errors}");
+    true
 }
 
 #[test]
