@@ -1,4 +1,4 @@
-//! Times the RWPO step in `f32`. `bench/rwpo_peers.py` runs this beside the peers.
+//! Times the RWPO step in `f32`. `bench/peers/rwpo.py` runs this beside the peers.
 //!
 //! `WASSERFLOW_SHAPES` lists the shapes, as `N,d,regime` with spaces between.
 

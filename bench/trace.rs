@@ -1,4 +1,4 @@
-//! Times the Jacobian trace of a tanh network in `f32`. `bench/trace_peers.py` runs this beside JAX.
+//! Times the Jacobian trace of a tanh network in `f32`. `bench/peers/trace.py` runs this beside JAX.
 //!
 //! `WASSERFLOW_SHAPES` lists the shapes, as `N,d,width[,width...]` with spaces between.
 

@@ -1,6 +1,6 @@
 # Public tables as found and re-saved, and the saved draws as ArviZ sees them.
 cargo test --locked --test regression -- --ignored real_files
 
-python_env tables .ci/tables-requirements.txt
+python_env
 cargo build --locked --release
 python tests/regression/check_outputs.py "${CARGO_TARGET_DIR:-target}/release/wasserflow" ../shared/data/regression

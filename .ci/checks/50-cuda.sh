@@ -9,7 +9,7 @@ fi
 if ! command -v g++ >/dev/null || ! command -v make >/dev/null; then
   apt-get update -qq && apt-get install -y -qq g++ make
 fi
-python_env cuda bench/gpu/requirements.txt
+python_env
 
 source bench/gpu/programs.sh
 toolkit="$cuda_tools/nvidia/cu13"

@@ -141,7 +141,7 @@ def main() -> None:
     }
     peers = []
     if options.peers != "none":
-        command = [sys.executable, HERE / "peers.py", options.peers, *["--rehearse"] * options.rehearse]
+        command = [sys.executable, HERE / "rivals.py", options.peers, *["--rehearse"] * options.rehearse]
         verdict, output = session.run("peers", PEERS_END, command)
         peers = lines(output)
         rows += [["peers", verdict]] + [

@@ -1,21 +1,18 @@
 """Times f, div f and Jᵀs + ∇div f of a tanh network beside JAX, in float32 on all cores.
 
-    python bench/trace_peers.py [N,d,width[,width] ...]
-
 `autodiff` is what users write today; `closed form` is the same algebra as ours, compiled by XLA.
 """
 
 from __future__ import annotations
 
-import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from timing import best_of, build, criterion_seconds, median_seconds
+from timing import Row, best_of, build, criterion_seconds, median_seconds, wanted
 
 SHAPES = "64,2,32 16384,2,128 4096,100,128 4096,10,64,64 1024,100,128,128"
 
@@ -58,35 +55,23 @@ def timer(function: Callable[..., object], *inputs: object) -> Callable[[], floa
     return partial(median_seconds, lambda: jax.block_until_ready(compiled(*inputs)))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("shapes", nargs="*", default=SHAPES.split())
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--executable", help="the criterion benchmark, if it is built already")
-    arguments = parser.parse_args()
-    executable = arguments.executable or build("trace")
+def rows() -> Iterator[Row]:
     rng = np.random.default_rng(0)
 
     def normal(rows: int, columns: int, scale: float = 1.0) -> jax.Array:
         return jnp.asarray(scale * rng.standard_normal((rows, columns)), jnp.float32)
 
     square = normal(2048, 2048)
-    peak = 2 * 2048**3 / best_of(arguments.rounds, {"": timer(jnp.matmul, square, square)})[""]
-    print(f"a large matrix product reaches {peak / 1e9:.0f} GFLOP/s")
-    for shape in arguments.shapes:
+    peak = 2 * 2048**3 / timer(jnp.matmul, square, square)()
+    for shape in SHAPES.split():
         n, d, *widths = map(int, shape.split(","))
+        if not wanted(job := f"Jacobian trace, {n:,} × {d}, widths {widths}"):
+            continue
         hidden = [normal(o, i, i**-0.5) for i, o in pairwise([d, *widths])]
         inputs = hidden, normal(d, widths[-1], widths[-1] ** -0.5), normal(n, d), normal(n, d)
-        timers = {"slow": timer(autodiff, *inputs), "fast": timer(closed_form, *inputs)}
-        timers["ours"] = partial(criterion_seconds, executable, shape)
-        slow, fast, ours = best_of(arguments.rounds, timers).values()
+        timers = {"JAX autodiff": timer(autodiff, *inputs), "JAX closed form": timer(closed_form, *inputs)}
+        timers["ours"] = partial(criterion_seconds, build("trace"), shape)
+        times = best_of(2, timers)
+        ours = times.pop("ours")
         flops = n * (4 * d * (widths[0] + widths[-1]) + sum(8 * i * o for i, o in pairwise(widths)))
-        print(
-            f"{shape:18} ms: wasserflow {ours * 1e3:.3g} ({flops / ours / peak:.0%} of that rate)"
-            f" | autodiff {slow * 1e3:.3g} ({slow / ours:.0f}x) | closed form {fast * 1e3:.3g} ({fast / ours:.2f}x)",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()
+        yield Row(job, "Rust", ours, times, f"{flops / ours / peak:.0%} of a large matrix product's rate")

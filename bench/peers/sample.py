@@ -1,7 +1,5 @@
 """Time `wasserflow sample`, as a whole process, beside NumPyro's compiled NUTS.
 
-    python bench/sample_numpyro.py target/release/wasserflow [NAME...]
-
 NumPyro runs one chain a core in float64 with a dense mass matrix and 1,000 warm-up steps.
 Compilation is not counted. Its drawing time is scaled to a least effective sample size of 4,400.
 """
@@ -9,11 +7,9 @@ Compilation is not counted. Its drawing time is scaled to a least effective samp
 import json
 import os
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,8 +20,8 @@ import numpy as np
 import numpyro
 from numpyro.diagnostics import effective_sample_size
 from numpyro.infer.hmc import hmc
+from timing import ROOT, Row, program, run, wanted
 
-ROOT = Path(__file__).resolve().parent.parent
 CHAINS = len(os.sched_getaffinity(0))
 # One compiled loop of STEPS serves first as the warm-up and then for the draws.
 STEPS, WANTED = 1000, 4400
@@ -105,52 +101,32 @@ def numpyro_seconds(case: Case) -> float:
         state = step(state)
         return state, state.z
 
-    run = jax.pmap(lambda state: jax.lax.scan(advance, state, length=STEPS)).lower(state).compile()
+    loop = jax.pmap(lambda state: jax.lax.scan(advance, state, length=STEPS)).lower(state).compile()
     began = time.perf_counter()
-    state, _ = jax.block_until_ready(run(state))
+    state, _ = jax.block_until_ready(loop(state))
     warm = time.perf_counter()
-    _, draws = jax.block_until_ready(run(state))
+    _, draws = jax.block_until_ready(loop(state))
     drawing = time.perf_counter() - warm
     return warm - began + drawing * WANTED / float(effective_sample_size(np.asarray(draws)).min())
 
 
-def wasserflow_seconds(program: str, case: Case, seed: int) -> float:
+def wasserflow_seconds(case: Case, seed: int) -> float:
     """One whole run, which must end trusted."""
-    command = [
-        program,
-        "sample",
-        str(case.table),
-        "--response=y",
-        f"--family={case.family}",
-        f"--seed={seed}",
-    ]
-    command += [
-        f"--{key}={value}" for key, value in [("lambda", case.penalty), ("sigma", case.sigma)] if value
-    ]
-    began = time.perf_counter()
-    subprocess.run(command, check=True, capture_output=True)
-    return time.perf_counter() - began
+    given = [f"--{key}={value}" for key, value in [("lambda", case.penalty), ("sigma", case.sigma)] if value]
+    options = ["--response=y", f"--family={case.family}", f"--seed={seed}", "--json", *given]
+    return run(program(), "sample", case.table, *options).seconds
 
 
-def main() -> None:
-    """Print both times and their ratio for each case."""
+def rows() -> Iterator[Row]:
     numpyro.set_host_device_count(CHAINS)
     numpyro.enable_x64()
-    program, *names = sys.argv[1:]
     with tempfile.TemporaryDirectory() as folder:
         cases = references()
         cases |= {
             f"{name}_lambda": Case(cases[name].table, cases[name].family) for name in ["poisson", "breast"]
         }
         cases |= {f"{family}5000": tall(family, Path(folder)) for family in ["logistic", "poisson"]}
-        for name in names or cases:
-            ours = statistics.median(wasserflow_seconds(program, cases[name], seed) for seed in range(5))
-            peer = numpyro_seconds(cases[name])
-            print(
-                f"{name:24} wasserflow {1e3 * ours:8.1f} ms   NumPyro {1e3 * peer:9.1f} ms {peer / ours:7.1f}x",
-                flush=True,
-            )
-
-
-if __name__ == "__main__":
-    main()
+        for name, case in cases.items():
+            if wanted(job := f"sample, {name}"):
+                ours = statistics.median(wasserflow_seconds(case, seed) for seed in range(5))
+                yield Row(job, "command", ours, {"NumPyro": numpyro_seconds(case)})

@@ -1,15 +1,14 @@
 """Times the RWPO step beside PyTorch, JAX and KeOps, in float32 on all cores.
 
-    python bench/rwpo_peers.py [--keops] [N,d,regime ...]
-
+KeOps is slow on a CPU, and is timed only where `WASSERFLOW_KEOPS` is set.
 A regime fixes the step size for a standard normal cloud: `dense` makes every pair matter, `medium`
 is 16 times narrower, and `local` leaves a particle a few hundred neighbours in two or three dimensions.
 """
 
 from __future__ import annotations
 
-import argparse
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -19,7 +18,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from timing import best_of, build, criterion_seconds, median_seconds
+from timing import Row, best_of, build, criterion_seconds, median_seconds, wanted
 
 LAMBDA, BETA = 0.5, 1.0
 SHAPES = """128,4,dense 1024,10,dense 4096,2,dense 4096,16,dense 4096,64,dense 4096,128,dense
@@ -99,34 +98,22 @@ def jax_steps(cloud: Cloud, h: float) -> dict[str, Step]:
     return {"jax": lambda: step(z).block_until_ready()}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("shapes", nargs="*", default=SHAPES.split())
-    parser.add_argument("--keops", action="store_true", help="time KeOps too, which is slow")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--executable", help="the criterion benchmark, if it is built already")
-    arguments = parser.parse_args()
-    executable = arguments.executable or build("rwpo")
-    for shape in arguments.shapes:
-        rows, columns, regime = shape.split(",")
-        n, d = int(rows), int(columns)
+def rows() -> Iterator[Row]:
+    for shape in SHAPES.split():
+        count, columns, regime = shape.split(",")
+        n, d = int(count), int(columns)
+        if not wanted(job := f"RWPO step, {n:,} × {d}, {regime}"):
+            continue
         h = {"dense": d / 4, "medium": d / 64, "local": (20 / n) ** (2 / d) / 2}[regime]
         cloud = np.random.default_rng(0).standard_normal((n, d), dtype=np.float32)
         expected = reference(cloud, h, slice(8))
-        timers: dict[str, Callable[[], float]] = {"wasserflow": partial(criterion_seconds, executable, shape)}
-        for name, step in (torch_steps(cloud, h, arguments.keops) | jax_steps(cloud, h)).items():
+        timers: dict[str, Callable[[], float]] = {"ours": partial(criterion_seconds, build("rwpo"), shape)}
+        for name, step in (
+            torch_steps(cloud, h, "WASSERFLOW_KEOPS" in os.environ) | jax_steps(cloud, h)
+        ).items():
             np.testing.assert_allclose(
                 step()[:8].tolist(), expected, atol=1e-2, equal_nan=False, err_msg=name
             )
             timers[name] = partial(median_seconds, step)
-        peers = best_of(arguments.rounds, timers)
-        ours = peers.pop("wasserflow")
-        cells = " | ".join(f"{name} {seconds * 1e3:.3g}" for name, seconds in peers.items())
-        print(
-            f"{shape:16} ms: wasserflow {ours * 1e3:.3g} | {cells} | {min(peers.values()) / ours:.2f}x",
-            flush=True,
-        )
-
-
-if __name__ == "__main__":
-    main()
+        times = best_of(1 if regime == "local" else 2, timers)
+        yield Row(job, "Rust", times.pop("ours"), times)

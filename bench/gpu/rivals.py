@@ -1,6 +1,6 @@
 """The workloads as a user would write them in PyTorch and JAX. Prints a JSON line for each case.
 
-peers.py cuda|cpu [--rehearse]
+rivals.py cuda|cpu [--rehearse]
 """
 
 from __future__ import annotations

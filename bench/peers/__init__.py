@@ -1,0 +1,1 @@
+"""A module a feature. Each has `rows() -> Iterator[Row]`, which times Wasserflow beside its peers."""
