@@ -4,6 +4,9 @@ use std::fs;
 use std::io::{self, BufWriter, Write};
 use std::path::Path;
 
+/// How the name of an unfinished file or folder begins.
+pub(crate) const DRAFT: &str = ".wasserflow-draft-";
+
 /// Creates or replaces `path` with what `write` produces. An earlier file stays whole until its
 /// successor is complete and on disk.
 ///
@@ -24,7 +27,7 @@ pub fn replace(
     let folder = path.parent().unwrap_or(Path::new(""));
     // Opened like any new file, so that it gets the usual permissions and not a temporary's.
     let draft = tempfile::Builder::new()
-        .prefix(".wasserflow-")
+        .prefix(DRAFT)
         .make_in(folder, |draft| fs::File::create_new(draft))?;
     if let Some(earlier) = earlier {
         draft.as_file().set_permissions(earlier.permissions())?;

@@ -4,6 +4,7 @@
 //! while it still matches. New files are staged in a hidden folder, and one rename of that folder
 //! commits them all; if the process dies while they move into place, [`recover`] finishes the move.
 
+use crate::files::DRAFT;
 use crate::monitor::{Cancelled, Monitor};
 use flate2::Crc;
 use serde::{Deserialize, Serialize};
@@ -134,10 +135,26 @@ fn make_parent(path: &Path) -> io::Result<()> {
     path.parent().map_or(Ok(()), fs::create_dir_all)
 }
 
+/// Marks `folder` as being written to. If nobody else is, removes the drafts of processes that died.
+/// Where a folder cannot be locked, those stay.
+fn enter(folder: &Path) -> Option<File> {
+    let lock = File::open(folder).ok()?;
+    if lock.try_lock().is_ok() {
+        for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
+            if entry.file_name().to_string_lossy().starts_with(DRAFT) {
+                let _ = fs::remove_dir_all(entry.path());
+            }
+        }
+        lock.unlock().ok()?;
+    }
+    lock.try_lock_shared().ok().map(|()| lock)
+}
+
 /// Files on their way into a folder. Dropping it before [`Draft::commit`] changes no file there.
 pub struct Draft<'a> {
     folder: &'a Path,
     staging: tempfile::TempDir,
+    _lock: Option<File>,
     files: BTreeMap<String, u32>,
     monitor: &'a mut dyn Monitor,
     written: u64,
@@ -175,13 +192,15 @@ impl<'a> Draft<'a> {
     pub fn new(folder: &'a Path, monitor: &'a mut dyn Monitor) -> Result<Self, Error> {
         recover(folder)?;
         fs::create_dir_all(folder).map_err(at(folder))?;
+        let lock = enter(folder);
         let staging = tempfile::Builder::new()
-            .prefix(".wasserflow-")
+            .prefix(DRAFT)
             .tempdir_in(folder)
             .map_err(at(folder))?;
         Ok(Self {
             folder,
             staging,
+            _lock: lock,
             files: BTreeMap::new(),
             monitor,
             written: 0,

@@ -21,6 +21,8 @@ pub mod files;
 pub mod folder;
 pub mod lasso;
 mod linalg;
+#[cfg(doctest)]
+mod manual;
 pub mod monitor;
 pub mod npy;
 mod pages;

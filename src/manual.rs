@@ -1,0 +1,18 @@
+//! Makes doctests of the manual's Rust examples. `examples/firmware` does so for its own page.
+
+macro_rules! pages {
+    ($($(#[$gate:meta])? $name:ident: $path:literal,)*) => {
+        $($(#[$gate])? #[doc = include_str!($path)] mod $name {})*
+    };
+}
+
+pages! {
+    control: "../docs/control.md",
+    #[cfg(feature = "cuda")]
+    cuda: "../docs/cuda.md",
+    derivatives: "../docs/derivatives.md",
+    evolve: "../docs/evolve.md",
+    rwpo: "../docs/rwpo.md",
+    sample: "../docs/sample.md",
+    sampler: "../docs/sampler.md",
+}
