@@ -28,6 +28,13 @@ constants! {
     /// Halves added to a row in shared memory, so that eight rows fall in different banks.
     TENSOR_PAD = 8;
 
+    /// Particles whose gradients a block of the interaction's adjoint gathers.
+    PULL_ROWS = 16;
+    /// Keys that it takes at a time.
+    PULL_KEYS = 64;
+    /// Coordinates that it takes at a time.
+    PULL_SLAB = 32;
+
     /// Particles that a warp takes through a network together.
     TRACE_PARTICLES = 4;
     /// Vectors that it keeps besides those of each layer.
@@ -140,6 +147,34 @@ structs! {
         value: u32,
         /// The distance of a bias from the batch's first, as a logit.
         bias_span: u32,
+    }
+
+    /// The adjoint of an interaction. Arrays are `[row][softmax]`, with `[width]` for coordinates.
+    struct InteractionPull {
+        cloud: Pointer<f32>,
+        bias: Pointer<f64>,
+        shift: Pointer<f32>,
+        own: Pointer<f32>,
+        shift_adjoint: Pointer<f32>,
+        own_adjoint: Pointer<f32>,
+        cloud_gradient: Pointer<f32>,
+        bias_gradient: Pointer<f32>,
+        /// Room for the logarithm of each softmax's total, and for the mean of its weights' adjoints.
+        log_totals: Pointer<f64>,
+        means: Pointer<f32>,
+        rows: u32,
+        softmaxes: u32,
+        width: u32,
+        sharpness: f64,
+    }
+
+    /// Pairs the entries of each column of `values` with those of `sorted`, by rank.
+    struct Ranks {
+        values: Pointer<f32>,
+        sorted: Pointer<f32>,
+        out: Pointer<f32>,
+        size: u64,
+        columns: u64,
     }
 
     /// The `f16` copies that tensor cores read, and the limits on using them.

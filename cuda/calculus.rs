@@ -4,11 +4,12 @@ use super::abi::{self, Add, Evaluate, Pointer, Strided, Weights};
 use super::launch::{Grid, count, lanes};
 use super::{Buffer, Cuda, Error};
 use crate::device::DeviceError;
+use crate::tape::Attended;
 use crate::tape::{Bias, Calculus, Function, Logits, Source, Target, View, common_length};
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation};
 use cudarc::cublas::{CudaBlas, result::sgemm};
-use wasserflow_core::Coefficient;
 use wasserflow_core::backend::{CoefficientOn, Score};
+use wasserflow_core::{Coefficient, Shape};
 
 /// The first entry of a view that has been checked.
 fn start<E>(buffer: &Buffer<E>, view: View) -> Pointer<E> {
@@ -153,6 +154,24 @@ impl Calculus for Cuda {
         let name = format!("evaluate_{}_{}_{O}", F::NAME, I + K);
         // SAFETY: there are as many buffers as the kernel takes, each of `size` elements.
         Ok(unsafe { self.launch(&name, Grid::covering(size), &job) }?)
+    }
+
+    fn pull_interaction(
+        &mut self,
+        attended: Attended<'_, Self>,
+        gradients: [&mut Buffer<f32>; 2],
+    ) -> Result<(), DeviceError> {
+        Ok(self.interaction_adjoint(attended, gradients)?)
+    }
+
+    fn by_rank(
+        &mut self,
+        shape: Shape,
+        values: &Buffer<f32>,
+        sorted: &Buffer<f32>,
+        out: &mut Buffer<f32>,
+    ) -> Result<(), DeviceError> {
+        Ok(self.pair_by_rank(shape, [values, sorted], out)?)
     }
 
     fn weights(

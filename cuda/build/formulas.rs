@@ -1,6 +1,7 @@
 //! The formulas that are compiled for the GPU. A new one needs only a line here.
 
 use crate::functions::{Exp, Ln, Silu, Softplus, Tanh, Update};
+use crate::functions::{Gap, Rectify, Squash, Surprise};
 use crate::printer::Printer;
 use wasserflow_core::formula::{Convert, Drift};
 use wasserflow_core::rwpo::{Blend, KeyBias};
@@ -19,6 +20,10 @@ pub fn list(printer: &mut Printer) {
     printer.map(Blend);
     printer.map(RungeKutta);
     printer.bias(KeyBias);
+    printer.function(Gap);
+    printer.function(Rectify);
+    printer.function(Squash);
+    printer.function(Surprise);
     printer.function(Tanh);
     printer.function(Softplus);
     printer.function(Silu);

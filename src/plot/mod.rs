@@ -1,12 +1,14 @@
-//! Plots as SVG. No font is loaded: the viewer draws the text, so any script works.
+//! Plots as SVG, and images as PNG. No font is loaded: the viewer draws the text, so any script works.
 
 mod figure;
 mod intervals;
 mod paths;
+mod raster;
 
 pub use figure::{Figure, Panel};
 pub use intervals::{Interval, IntervalPlot};
 pub use paths::PathPlot;
+pub use raster::Raster;
 
 use crate::table::printable;
 use plotters::coord::Shift;

@@ -5,21 +5,18 @@
 //! exact differences, and never stored.
 
 use super::{Bias, Calculus, Logits, Matrix, Result, Sweep, Tape, Term};
-use std::borrow::Borrow;
+use wasserflow_core::Element;
 use wasserflow_core::backend::Score;
-use wasserflow_core::{Element, Error};
 
 /// The fewest queries that repay a pass over the keys.
 const FEWEST_ROWS: usize = 64;
 
-/// One batch of an attention or an interaction.
+/// One batch of an attention.
 #[derive(Clone, Copy)]
 pub(super) struct Softmax {
     pub qkv: [Matrix; 3],
     pub bias: Option<Matrix>,
     pub out: Matrix,
-    /// The diagonal of the weights. An interaction has it, and its biases are then wide scores.
-    pub own: Option<Matrix>,
     pub score: Score,
     pub scale: f64,
     pub causal: bool,
@@ -39,8 +36,7 @@ impl Softmax {
         for first in (0..queries).step_by(height) {
             let (rows, mut softmax) = (first..queries.min(first + height), self);
             softmax.qkv[0] = self.qkv[0].rows(rows.clone());
-            softmax.out = self.out.rows(rows.clone());
-            softmax.own = self.own.map(|own| own.rows(rows));
+            softmax.out = self.out.rows(rows);
             let level = (first + keys) as isize - queries as isize;
             let (block, count) = (Block { softmax, level }, tape.memory.count());
             match sweep {
@@ -54,7 +50,7 @@ impl Softmax {
 }
 
 /// An unrecorded sum, as a new matrix.
-fn scratch<D: Calculus>(
+pub(super) fn scratch<D: Calculus>(
     tape: &mut Tape<'_, D>,
     sizes: [usize; 2],
     terms: &[Term],
@@ -69,7 +65,7 @@ fn scratch<D: Calculus>(
 }
 
 /// `P ∘ (change - Σ_keys P ∘ change)`. It overwrites `change`.
-fn through_softmax<D: Calculus>(
+pub(super) fn through_softmax<D: Calculus>(
     tape: &mut Tape<'_, D>,
     p: Matrix,
     change: Matrix,
@@ -84,7 +80,6 @@ impl Block {
         let Softmax {
             qkv: [q, k, _],
             bias,
-            own,
             score,
             scale,
             causal,
@@ -92,13 +87,9 @@ impl Block {
         } = self.softmax;
         let p = scratch(tape, [q.view.sizes[0], k.view.sizes[0]], &[])?;
         tape.write([p.var], |on, memory, [out]| {
-            let bias = match (bias, own) {
-                (None, _) => Bias::None,
-                (Some(bias), None) => Bias::Logit(memory.get(bias.var)?, bias.view),
-                (Some(bias), Some(_)) => {
-                    let wide = memory.node(bias.var)?.wide.as_ref().ok_or(Error::Shape)?;
-                    Bias::Wide(wide.borrow(), bias.view)
-                }
+            let bias = match bias {
+                None => Bias::None,
+                Some(bias) => Bias::Logit(memory.get(bias.var)?, bias.view),
             };
             let logits = Logits {
                 queries: (memory.get(q.var)?, q.view),
@@ -114,26 +105,15 @@ impl Block {
         Ok(p)
     }
 
-    /// The factors in a logit on `q · k` and on the bias. A distance is `2 q · k - |q|² - |k|²`.
+    /// The factor in a logit on `q · k`. A distance is `2 q · k - |q|² - |k|²`.
     ///
     /// A softmax ignores `|q|²`. It is differentiated all the same, because rounding errors then
     /// cancel where a query sits on a key, however narrow the kernel.
-    fn factors(&self) -> [f64; 2] {
-        let Softmax {
-            score, scale, own, ..
-        } = self.softmax;
-        let on_dot = if score == Score::Dot {
-            scale
-        } else {
-            2.0 * scale
-        };
-        [on_dot, own.map_or(1.0, |_| scale)]
-    }
-
-    /// Each query's entry for its own key.
-    fn diagonal(&self, of: Matrix) -> Matrix {
-        of.columns(self.level.unsigned_abs()..of.view.sizes[1])
-            .diagonal()
+    fn factor(&self) -> f64 {
+        match self.softmax.score {
+            Score::Dot => self.softmax.scale,
+            Score::Distance => 2.0 * self.softmax.scale,
+        }
     }
 
     fn push<D: Calculus>(&self, tape: &mut Tape<'_, D>) -> Result<()> {
@@ -141,11 +121,10 @@ impl Block {
             qkv: [q, k, v],
             bias,
             out,
-            own,
             score,
             ..
         } = self.softmax;
-        let (p, [on_dot, on_bias]) = (self.weights(tape)?, self.factors());
+        let (p, on_dot) = (self.weights(tape)?, self.factor());
         let logits = scratch(tape, p.view.sizes, &[])?;
         for (this, other, logits) in [(q, k, logits), (k, q, logits.t())] {
             tape.add(this.d().dot(other.t()).scaled(on_dot), logits)?;
@@ -155,14 +134,11 @@ impl Block {
             }
         }
         if let Some(bias) = bias {
-            tape.add(bias.d().t().scaled(on_bias), logits)?;
+            tape.add(bias.d().t().into(), logits)?;
         }
         let change = through_softmax(tape, p, logits)?;
         tape.add(change.dot(v), out.d())?;
-        tape.add(p.dot(v.d()), out.d())?;
-        own.map_or(Ok(()), |own| {
-            tape.add(self.diagonal(change).into(), own.d())
-        })
+        tape.add(p.dot(v.d()), out.d())
     }
 
     fn pull<D: Calculus>(&self, tape: &mut Tape<'_, D>) -> Result<()> {
@@ -170,16 +146,12 @@ impl Block {
             qkv: [q, k, v],
             bias,
             out,
-            own,
             score,
             ..
         } = self.softmax;
-        let (p, [on_dot, on_bias]) = (self.weights(tape)?, self.factors());
+        let (p, on_dot) = (self.weights(tape)?, self.factor());
         tape.add(p.t().dot(out.d()), v.d())?;
         let change = scratch(tape, p.view.sizes, &[out.d().dot(v.t())])?;
-        if let Some(own) = own {
-            tape.add(own.d().into(), self.diagonal(change))?;
-        }
         let logits = through_softmax(tape, p, change)?;
         for (this, other, logits) in [(q, k, logits), (k, q, logits.t())] {
             tape.add(logits.dot(other).scaled(on_dot), this.d())?;
@@ -188,8 +160,6 @@ impl Block {
                 tape.add(this.times(total).scaled(-on_dot), this.d())?;
             }
         }
-        bias.map_or(Ok(()), |bias| {
-            tape.add(logits.scaled(on_bias), bias.d().t())
-        })
+        bias.map_or(Ok(()), |bias| tape.add(logits.into(), bias.d().t()))
     }
 }

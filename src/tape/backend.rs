@@ -1,10 +1,11 @@
 //! The core's primitives on a tape. Values come from the device's own kernels.
 
 use super::attention::Softmax;
+use super::interaction::Call;
 use super::{Calculus, Matrix, Plain, Result, Tape, Var};
 use crate::device::DeviceError;
 use std::borrow::{Borrow, BorrowMut};
-use wasserflow_core::backend::{Attention, CoefficientOn, Interaction, Score};
+use wasserflow_core::backend::{Attention, CoefficientOn, Interaction};
 use wasserflow_core::formula::Formula;
 use wasserflow_core::{Backend, Coefficient, Element, Error, Shape};
 
@@ -87,7 +88,9 @@ impl<D: Calculus> Backend for Tape<'_, D> {
         own: &mut Var,
     ) -> Result<()> {
         let Interaction { shape, kernel, .. } = interaction;
-        let (z, softmaxes) = (self.whole(cloud, shape)?, kernel.softmaxes(shape));
+        let softmaxes = kernel.softmaxes(shape);
+        self.whole(cloud, shape)?;
+        self.whole(bias, softmaxes)?;
         let moved = self.output(shape.size()?, [cloud, bias])?;
         let kept = self.output(softmaxes.size()?, [cloud, bias])?;
         self.write([moved, kept], |on, memory, [shift, own]| {
@@ -97,27 +100,17 @@ impl<D: Calculus> Backend for Tape<'_, D> {
         })?;
         (*shift, *own) = (moved, kept);
 
-        let moved = self.whole(moved, shape)?;
-        let (kept, bias) = (self.whole(kept, softmaxes)?, self.whole(bias, softmaxes)?);
-        self.note(z.scaled(-1.0), moved)?;
-        let width = shape.dim / softmaxes.dim;
-        let rule = move |tape: &mut Self, sweep| {
-            (0..softmaxes.dim).try_for_each(|n| {
-                let [z, out] = [z, moved].map(|m| m.columns(n * width..(n + 1) * width));
-                let [bias, own] = [bias, kept].map(|m| Some(m.columns(n..n + 1)));
-                let softmax = Softmax {
-                    qkv: [z; 3],
-                    bias,
-                    out,
-                    own,
-                    score: Score::Distance,
-                    scale: interaction.sharpness.to(),
-                    causal: false,
-                };
-                softmax.differentiate(tape, sweep)
-            })
+        let call = Call {
+            interaction,
+            cloud,
+            bias,
+            shift: moved,
+            own: kept,
         };
-        self.record(moved.var, Box::new(rule))
+        self.record(
+            moved,
+            Box::new(move |tape, sweep| call.differentiate(tape, sweep)),
+        )
     }
 
     fn attend<E: Element>(
@@ -162,7 +155,6 @@ impl<D: Calculus> Backend for Tape<'_, D> {
                     ],
                     bias: bias.map(|bias| part(bias, keys, 1)),
                     out: part(attended, queries, value_dim),
-                    own: None,
                     score: attention.score,
                     scale: attention.scale.to(),
                     causal: attention.causal,

@@ -1,10 +1,10 @@
 //! The primitives that derivatives are written in.
 
-use super::{Function, View};
+use super::{Attended, Function, View};
 use crate::device::{Device, DeviceError};
 use wasserflow_core::backend::{CoefficientOn, Reals, Score};
 use wasserflow_core::score::{Network, Trace, Triple};
-use wasserflow_core::{Coefficient, Error};
+use wasserflow_core::{Coefficient, Error, Shape};
 
 /// A matrix on device `D`, for reading.
 pub type Source<'a, D> = (&'a Reals<D>, View);
@@ -99,6 +99,24 @@ pub trait Calculus: Device + Trace + Sized {
         arguments: &[CoefficientOn<'_, Self>],
         by: Option<usize>,
         results: &mut [&mut Reals<Self>],
+    ) -> Result<(), DeviceError>;
+
+    /// The adjoint of an interaction, with no N × N array: adds the gradients of
+    /// `⟨adjoints, outputs⟩` in the cloud and in the biases.
+    fn pull_interaction(
+        &mut self,
+        attended: Attended<'_, Self>,
+        gradients: [&mut Reals<Self>; 2],
+    ) -> Result<(), DeviceError>;
+
+    /// Gives the `k`th least entry of each column of `values` the entry in row `k` of that column
+    /// of `sorted`. All three are row-major matrices of this shape. Ties fall in any fixed order.
+    fn by_rank(
+        &mut self,
+        shape: Shape,
+        values: &Reals<Self>,
+        sorted: &Reals<Self>,
+        out: &mut Reals<Self>,
     ) -> Result<(), DeviceError>;
 
     /// Writes the softmax of each query's logits as a row of `out`, or zeros if it sees no key.

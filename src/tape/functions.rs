@@ -44,6 +44,58 @@ activation!(
     Silu, "silu"
 );
 
+/// `tanh z` alone.
+#[derive(Clone, Copy, Debug)]
+pub struct Squash;
+
+impl Function<1, 0, 1> for Squash {
+    const NAME: &'static str = "squash";
+
+    #[inline(always)]
+    fn eval<V: Analytic>([z]: [V; 1], []: [V; 0]) -> [V; 1] {
+        [jet(Activation::Tanh, z)[0]]
+    }
+}
+
+/// `max(z, 0)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Rectify;
+
+impl Function<1, 0, 1> for Rectify {
+    const NAME: &'static str = "rectify";
+
+    #[inline(always)]
+    fn eval<V: Analytic>([z]: [V; 1], []: [V; 0]) -> [V; 1] {
+        [z.if_less(z.constant(0.0), z.constant(0.0), z)]
+    }
+}
+
+/// `|x - y|`.
+#[derive(Clone, Copy, Debug)]
+pub struct Gap;
+
+impl Function<2, 0, 1> for Gap {
+    const NAME: &'static str = "gap";
+
+    #[inline(always)]
+    fn eval<V: Analytic>([x, y]: [V; 2], []: [V; 0]) -> [V; 1] {
+        [x.if_less(y, y - x, x - y)]
+    }
+}
+
+/// The cross-entropy of a share in `[0, 1]` under the probability with this logit.
+#[derive(Clone, Copy, Debug)]
+pub struct Surprise;
+
+impl Function<2, 0, 1> for Surprise {
+    const NAME: &'static str = "surprise";
+
+    #[inline(always)]
+    fn eval<V: Analytic>([logit, share]: [V; 2], []: [V; 0]) -> [V; 1] {
+        [logit.softplus() - share * logit]
+    }
+}
+
 /// `e^x`.
 #[derive(Clone, Copy, Debug)]
 pub struct Exp;

@@ -27,8 +27,10 @@ mod cpu;
 mod elementwise;
 mod function;
 mod functions;
+mod interaction;
 mod memory;
 mod network;
+mod ranks;
 mod term;
 mod view;
 
@@ -36,7 +38,10 @@ pub(crate) use calculus::common_length;
 pub use calculus::{Bias, Calculus, Logits, Source, Target};
 pub use function::{Analytic, Function, Plain};
 pub use functions::{Exp, Ln, Silu, Softplus, Tanh, Update};
+pub use functions::{Gap, Rectify, Squash, Surprise};
+pub use interaction::Attended;
 pub use memory::{Array, Var};
+pub(crate) use ranks::check_ranks;
 pub use term::{Matrix, Term};
 pub use view::View;
 

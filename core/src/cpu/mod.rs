@@ -7,9 +7,11 @@ mod executor;
 mod joint;
 mod map;
 mod softmax;
-mod tile;
+#[doc(hidden)]
+pub mod tile;
 mod trace;
-mod transpose;
+#[doc(hidden)]
+pub mod transpose;
 
 pub use executor::{Executor, Fork, Serial};
 

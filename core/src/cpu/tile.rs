@@ -5,16 +5,17 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 /// Particles in a tile. Three vectors of any width divide it, and its rows take an odd number of
 /// cache lines in `f32`, so walking down a column uses every set of the cache.
-pub(super) const TILE: usize = 48;
+pub const TILE: usize = 48;
 
 /// One number for each particle of a tile.
-pub(super) type Row<T> = [T; TILE];
+pub type Row<T> = [T; TILE];
 
 /// A row for each particle of another tile, on the stack.
 #[repr(align(64))]
-pub(super) struct Square<T>(pub [Row<T>; TILE]);
+pub struct Square<T>(pub [Row<T>; TILE]);
 
 impl<T: Lane> Square<T> {
+    #[expect(clippy::new_without_default, reason = "scratch is made on purpose")]
     pub fn new() -> Self {
         Self([[T::zero(); TILE]; TILE])
     }
@@ -22,7 +23,7 @@ impl<T: Lane> Square<T> {
 
 /// A matrix `m[n][k]` of scalars, each shared by all lanes.
 #[derive(Clone, Copy)]
-pub(super) enum Matrix<'a, T> {
+pub enum Matrix<'a, T> {
     /// `m[n][k]` is at `n * stride + k`.
     Rows(&'a [T], usize),
     /// `m[n][k]` is at `k * stride + n`.
@@ -31,13 +32,13 @@ pub(super) enum Matrix<'a, T> {
 
 /// What becomes of the output's earlier contents.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Earlier {
+pub enum Earlier {
     Replace,
     Add,
 }
 
 /// One term of a contraction, added to `sum`.
-pub(super) trait Term<T: Lane>: Copy {
+pub trait Term<T: Lane>: Copy {
     /// Output rows in a register block: 6, or 3 if the term needs a register of its own.
     const DOWN: usize;
 
@@ -53,7 +54,7 @@ pub(super) trait Term<T: Lane>: Copy {
 
 /// `a[k] m[n][k]`.
 #[derive(Clone, Copy)]
-pub(super) struct Product;
+pub struct Product;
 
 impl<T: Lane> Term<T> for Product {
     const DOWN: usize = 6;
@@ -72,7 +73,7 @@ impl<T: Lane> Term<T> for Product {
 
 /// `(a[k] - m[n][k])²`.
 #[derive(Clone, Copy)]
-pub(super) struct SquaredGap;
+pub struct SquaredGap;
 
 impl<T: Lane> Term<T> for SquaredGap {
     const DOWN: usize = 3;
@@ -91,7 +92,7 @@ impl<T: Lane> Term<T> for SquaredGap {
 
 /// `a[k] (m[n][k] - from[n])`.
 #[derive(Clone, Copy)]
-pub(super) struct WeightedGap<'a, T>(pub &'a [Row<T>]);
+pub struct WeightedGap<'a, T>(pub &'a [Row<T>]);
 
 impl<T: Lane> Term<T> for WeightedGap<'_, T> {
     const DOWN: usize = 3;
@@ -110,7 +111,7 @@ impl<T: Lane> Term<T> for WeightedGap<'_, T> {
 
 /// `out[n] = Σ_k term(a[k], m[n][k])`.
 #[inline(never)]
-pub(super) fn contract<T: Lane, F: Term<T>>(
+pub fn contract<T: Lane, F: Term<T>>(
     level: Level,
     term: F,
     a: &[Row<T>],
@@ -245,7 +246,7 @@ const fn across<T: Lane, S: Simd>(down: usize) -> usize {
 
 /// Where each vector of a [`Row`] starts.
 #[inline(always)]
-pub(super) fn vectors<T: Lane, S: Simd>(_: S) -> impl Iterator<Item = usize> {
+pub fn vectors<T: Lane, S: Simd>(_: S) -> impl Iterator<Item = usize> {
     let lanes = Vector::<T, S>::LEN;
     (0..TILE / lanes).map(move |vector| vector * lanes)
 }
@@ -253,7 +254,7 @@ pub(super) fn vectors<T: Lane, S: Simd>(_: S) -> impl Iterator<Item = usize> {
 /// Turns up to [`TILE`] row-major particles into a row a coordinate, repeating the last particle
 /// in spare lanes.
 #[inline]
-pub(super) fn pack<E: crate::Element, T: Lane>(particles: &[E], tile: &mut [Row<T>]) {
+pub fn pack<E: crate::Element, T: Lane>(particles: &[E], tile: &mut [Row<T>]) {
     let dim = tile.len();
     let last = particles.len() - dim;
     for (c, row) in tile.iter_mut().enumerate() {
@@ -265,7 +266,7 @@ pub(super) fn pack<E: crate::Element, T: Lane>(particles: &[E], tile: &mut [Row<
 
 /// Turns a row a coordinate back into as many row-major particles as `particles` holds.
 #[inline]
-pub(super) fn unpack<E: crate::Element, T: Lane>(tile: &[Row<T>], particles: &mut [E]) {
+pub fn unpack<E: crate::Element, T: Lane>(tile: &[Row<T>], particles: &mut [E]) {
     for (lane, particle) in particles
         .chunks_exact_mut(tile.len())
         .take(TILE)

@@ -9,7 +9,7 @@ type Block<T, S> = <Vector<T, S> as SimdBase<S>>::Block;
 /// Transposes the top left `rows` by `columns` of a matrix. Each matrix comes with the distance
 /// between its rows.
 #[inline(never)]
-pub(super) fn transpose<T: Lane>(
+pub fn transpose<T: Lane>(
     level: Level,
     size: [usize; 2],
     from: (&[T], usize),
@@ -20,7 +20,7 @@ pub(super) fn transpose<T: Lane>(
 
 /// [`transpose`] in line, for callers whose sizes are constants.
 #[inline(always)]
-pub(super) fn transpose_with<T: Lane, S: Simd>(
+pub fn transpose_with<T: Lane, S: Simd>(
     simd: S,
     [rows, columns]: [usize; 2],
     (from, from_stride): (&[T], usize),

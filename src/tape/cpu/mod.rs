@@ -1,17 +1,21 @@
 //! The primitives of derivatives on the CPU. Their bits do not depend on the number of threads.
 
 mod add;
+mod interaction;
+mod ranks;
 mod trace;
 mod weights;
 
 use super::function::evaluate;
 use super::{Analytic, Calculus, Function, Logits, Result, View, common_length};
+use super::{Attended, check_ranks};
 use crate::Cpu;
 use crate::linalg::add_product;
 use faer::traits::RealField;
 use faer::{MatMut, MatRef};
 use fearless_simd::{Level, dispatch, prelude::*};
 use wasserflow_core::Coefficient::{self, PerColumn, Uniform};
+use wasserflow_core::Shape;
 use wasserflow_core::cpu::Tuned;
 use wasserflow_core::score::{Network, Triple};
 use wasserflow_core::simd::{self, Lane, Lanes, Vector, load_padded, splat, store_head};
@@ -109,6 +113,20 @@ impl<T: Tuned + RealField> Calculus for Cpu<T> {
             evaluate_lanes::<T, _, F, I, K, O>(simd, length, arguments, by, results)
         });
         Ok(())
+    }
+
+    fn pull_interaction(
+        &mut self,
+        attended: Attended<'_, Self>,
+        gradients: [&mut [T]; 2],
+    ) -> Result<()> {
+        attended.check(<[f64]>::len, &gradients)?;
+        interaction::pull(&attended, gradients)
+    }
+
+    fn by_rank(&mut self, shape: Shape, values: &[T], sorted: &[T], out: &mut [T]) -> Result<()> {
+        check_ranks(shape, [values.len(), sorted.len(), out.len()])?;
+        ranks::by_rank(shape, values, sorted, out)
     }
 
     fn weights(&mut self, logits: Logits<'_, Self>, out: &mut [T]) -> Result<()> {
