@@ -4,5 +4,5 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source bench/gpu/programs.sh
-build_programs
+build_programs release
 bundle_programs target/gpu-check

@@ -1,4 +1,5 @@
 # The GPU kernels without a GPU: compiled by nvcc, then run on a CPU stand-in for the driver.
+# It comes late because naming nvcc rebuilds the library that the other checks share.
 cuda_tools="$TOOLS/cuda"
 if ! cmp -s .ci/cuda-requirements.txt "$cuda_tools/requirements.txt"; then
   python3 -m venv --clear "$cuda_tools/pip"
@@ -18,9 +19,9 @@ unset NVCC CUDA_PATH
 
 # A build without nvcc is the default one, so its program is kept for later.
 mkdir -p "$builds"
-cargo build --locked --release --bin wasserflow
-cp target/release/wasserflow "$builds/without-kernels"
-NVCC="$toolkit/bin/nvcc" build_programs
+cargo build --locked --bin wasserflow
+cp target/debug/wasserflow "$builds/without-kernels"
+NVCC="$toolkit/bin/nvcc" build_programs dev
 PATH="$toolkit/bin:$PATH" python tests/emulator/disassembly.py "$generated"
 
 emulate() {
