@@ -6,10 +6,12 @@
 //! | [`sample`] | Draws from any density with a gradient |
 //! | [`evolve`] | Fokker-Planck equations |
 //! | [`control`] | Steering a density at least cost |
+//! | [`simplex`] | Diffusion on a Markov chain's probability simplex |
 //! | [`rwpo`] | The RWPO layer |
 //! | [`core`] | The `no_std` operators and backends under all of these |
 
 pub mod checkpoint;
+mod columns;
 pub mod control;
 #[cfg(feature = "cuda")]
 #[path = "../cuda/mod.rs"]
@@ -31,6 +33,7 @@ pub mod problem;
 pub mod regression;
 pub mod rwpo;
 pub mod sample;
+pub mod simplex;
 mod sobol;
 pub mod table;
 pub mod tape;

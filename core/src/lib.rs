@@ -19,6 +19,7 @@ pub mod score;
 pub mod shrinkage;
 #[cfg(feature = "simd")]
 pub mod simd;
+pub mod simplex;
 mod workspace;
 
 pub use backend::{Backend, Coefficient, Kernel, Shape};

@@ -132,6 +132,40 @@ pub fn exp<T: Lane, S: Simd>(x: Vector<T, S>) -> Vector<T, S> {
         .select(power, x + splat(simd, T::infinity()))
 }
 
+/// The polynomial with these `terms`, highest power first, of which there is one at least.
+#[inline(always)]
+pub fn polynomial<S: Simd>(terms: &[f64], x: Vector<f64, S>) -> Vector<f64, S> {
+    let mut sum = splat(x.token(), terms[0]);
+    for &term in &terms[1..] {
+        sum = sum.mul_add(x, splat(x.token(), term));
+    }
+    sum
+}
+
+/// `ln x` for positive normal `x`, to a few units in the last place.
+#[inline(always)]
+pub fn ln<S: Simd>(x: Vector<f64, S>) -> Vector<f64, S> {
+    use core::f64::consts::{FRAC_1_SQRT_2, LN_2};
+    /// Adding this rounds a small number to an integer, and leaves that in the low bits.
+    const ROUND: f64 = (3_u64 << 51) as f64;
+    /// `2 atanh(r) / r` in powers of `r²`, highest first; enough for `|r| ≤ 0.172`.
+    const ATANH: [f64; 11] = {
+        let (mut terms, mut k) = ([0.0; 11], 0);
+        while k < 11 {
+            terms[10 - k] = 2.0 / (2 * k + 1) as f64;
+            k += 1;
+        }
+        terms
+    };
+    let [one, least, round] = [1.0, FRAC_1_SQRT_2, ROUND].map(f64::to_bits);
+    // `x = 2^k m` with `m` within a factor of √2 of 1.
+    let biased = (x.to_bits() + (one - least)) >> 52;
+    let m = Vector::<f64, S>::from_bits(x.to_bits() + one - (biased << 52));
+    let k = Vector::<f64, S>::from_bits(biased + round) - (ROUND + 1023.0);
+    let r = (m - 1.0) / (m + 1.0);
+    k.mul_add(splat(x.token(), LN_2), r * polynomial::<S>(&ATANH, r * r))
+}
+
 /// A vector as a [`Value`], so that a formula runs on all lanes at once.
 #[derive(Clone, Copy, Debug)]
 pub struct Lanes<T: Lane, S: Simd>(pub Vector<T, S>, pub S);

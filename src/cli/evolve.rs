@@ -62,7 +62,7 @@ impl From<evolve::Error> for Failure {
     }
 }
 
-fn unwritten(error: folder::Error) -> Failure {
+pub fn unwritten(error: folder::Error) -> Failure {
     match error {
         folder::Error::Cancelled(_) => Failure::Interrupted,
         other => Failure::input(other),

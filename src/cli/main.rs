@@ -6,6 +6,7 @@ mod evolve;
 mod progress;
 mod sample;
 mod shared;
+mod simplex;
 mod step;
 mod table;
 
@@ -30,6 +31,7 @@ enum Command {
     Step(step::Arguments),
     Evolve(evolve::Arguments),
     Control(Box<control::Arguments>),
+    Simplex(simplex::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -40,6 +42,7 @@ fn run(Arguments { command, options }: Arguments) -> Result<(), Failure> {
         Command::Step(arguments) => step::run(arguments, &options),
         Command::Evolve(arguments) => evolve::run(arguments, &options),
         Command::Control(arguments) => control::run(*arguments, &options),
+        Command::Simplex(arguments) => simplex::run(arguments, &options),
         Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     }
 }

@@ -3,6 +3,7 @@
 use super::error::require;
 use super::{Drift, Error};
 use crate::linalg::Matrix;
+use crate::problem::{check_times, output_times};
 
 /// A normal distribution.
 #[derive(Clone, Debug, PartialEq)]
@@ -67,8 +68,6 @@ pub struct Problem<'a> {
 impl Problem<'_> {
     /// The most variables that a problem may have.
     pub const MAX_DIM: usize = 1024;
-    /// The most output times that a problem may have.
-    pub const MAX_TIMES: usize = 10_001;
 
     /// The coordinates of a particle.
     pub fn dim(&self) -> usize {
@@ -77,19 +76,12 @@ impl Problem<'_> {
 
     /// The times of a complete solution's snapshots.
     pub fn output_times(&self) -> Vec<f64> {
-        let mut times = self.times.clone();
-        if times.is_empty() {
-            times.extend((0..20).map(|k| self.t_end * f64::from(k) / 20.0));
-        }
-        if times.last() != Some(&self.t_end) {
-            times.push(self.t_end);
-        }
-        times
+        output_times(&self.times, self.t_end, 20)
     }
 
     /// Names the first thing that is wrong with the problem, if any is.
     pub fn check(&self) -> Result<(), Error> {
-        let (dim, t_end, given) = (self.dim(), self.t_end, self.diffusion.len());
+        let (dim, given) = (self.dim(), self.diffusion.len());
         require((1..=Self::MAX_DIM).contains(&dim), || {
             format!(
                 "there are {dim} variables; the range is 1 to {}",
@@ -103,16 +95,7 @@ impl Problem<'_> {
             self.diffusion.iter().all(|d| d.is_finite() && *d >= 0.0),
             || "the diffusion must be finite and not negative".into(),
         )?;
-        require(t_end.is_finite() && t_end > 0.0, || {
-            format!("t_end must be positive and finite, not {t_end}")
-        })?;
-        require(self.times.len() <= Self::MAX_TIMES, || {
-            format!("there are more than {} output times", Self::MAX_TIMES)
-        })?;
-        let within = self.times.iter().all(|t| (0.0..=t_end).contains(t));
-        require(within && self.times.is_sorted_by(|a, b| a < b), || {
-            format!("the output times must increase, and lie between 0 and t_end = {t_end}")
-        })?;
+        check_times(&self.times, self.t_end).map_err(Error::Invalid)?;
         self.initial.factors(dim).map(drop)
     }
 }

@@ -6,8 +6,8 @@
 use super::function::{Binary, Unary};
 use super::program::{BATCH, Register};
 use fearless_simd::prelude::*;
-use std::f64::consts::{FRAC_1_PI, FRAC_1_SQRT_2, LN_2, LOG2_E};
-use wasserflow_core::simd::{Lane, Vector, exp, load, splat, store};
+use std::f64::consts::{FRAC_1_PI, LOG2_E};
+use wasserflow_core::simd::{Lane, Vector, exp, ln, load, polynomial, splat, store};
 
 type V<S> = Vector<f64, S>;
 
@@ -30,24 +30,6 @@ const SINE: [f64; 11] = {
     }
     terms
 };
-/// `2 atanh(r) / r` in powers of `r²`, highest first; enough for `|r| ≤ 0.172`.
-const ATANH: [f64; 11] = {
-    let (mut terms, mut k) = ([0.0; 11], 0);
-    while k < 11 {
-        terms[10 - k] = 2.0 / (2 * k + 1) as f64;
-        k += 1;
-    }
-    terms
-};
-
-#[inline(always)]
-fn polynomial<S: Simd>(terms: &[f64], x: V<S>) -> V<S> {
-    let mut sum = splat(x.token(), terms[0]);
-    for &term in &terms[1..] {
-        sum = sum.mul_add(x, splat(x.token(), term));
-    }
-    sum
-}
 
 /// `sin(x + π turn)` for `|x| ≤` [`MAX_ANGLE`], where `turn` is 0 or ½.
 #[inline(always)]
@@ -57,19 +39,6 @@ fn sine<S: Simd>(x: V<S>, turn: f64) -> V<S> {
     let rest = x - halves * PI_PARTS[0] - halves * PI_PARTS[1] - halves * PI_PARTS[2];
     let value = rest * polynomial::<S>(&SINE, rest * rest);
     V::<S>::from_bits(value.to_bits() ^ (rounded.to_bits() << 63))
-}
-
-/// `ln x` for positive normal `x`.
-#[inline(always)]
-fn log<S: Simd>(x: V<S>) -> V<S> {
-    let simd = x.token();
-    let [one, least, round] = [1.0, FRAC_1_SQRT_2, ROUND].map(f64::to_bits);
-    // `x = 2^k m` with `m` within a factor of √2 of 1.
-    let biased = (x.to_bits() + (one - least)) >> 52;
-    let m = V::<S>::from_bits(x.to_bits() + one - (biased << 52));
-    let k = V::<S>::from_bits(biased + round) - (ROUND + 1023.0);
-    let r = (m - 1.0) / (m + 1.0);
-    k.mul_add(splat(simd, LN_2), r * polynomial::<S>(&ATANH, r * r))
 }
 
 /// `e^x - 1`, without cancellation near zero.
@@ -139,7 +108,7 @@ pub(super) fn unary<S: Simd>(simd: S, registers: &mut [Register], f: Unary, [out
         }
         Unary::Exp => each!(simd, registers, out, x => exp::<f64, S>(x)),
         Unary::Expm1 => each!(simd, registers, out, x => expm1::<S>(x)),
-        Unary::Log => each!(simd, registers, out, x => log::<S>(x)),
+        Unary::Log => each!(simd, registers, out, x => ln::<S>(x)),
         Unary::Sin => each!(simd, registers, out, x => sine::<S>(x, 0.0)),
         Unary::Cos => each!(simd, registers, out, x => sine::<S>(x, 0.5)),
         _ => {}
@@ -172,7 +141,7 @@ pub(super) fn binary<S: Simd>(simd: S, registers: &mut [Register], f: Binary, pl
             each!(simd, registers, out, a, b => a.simd_le(b).select(b, b.simd_lt(a).select(a, a + b)))
         }
         Binary::Pow => {
-            each!(simd, registers, out, a, b => exp::<f64, S>(b * log::<S>(a)));
+            each!(simd, registers, out, a, b => exp::<f64, S>(b * ln::<S>(a)));
             if !all_within(&registers[a], POSITIVE) {
                 redo(registers, places, POSITIVE, &|a, b| f.of(a, b));
             }

@@ -1,6 +1,6 @@
 //! One expression, ready to give its value and gradient.
 
-use super::{Graph, Id, Program, TooLarge};
+use super::{Graph, Id, Machine, Program, TooLarge};
 
 /// A real function of time and a point. Batches are row-major, and run on the calling thread.
 #[derive(Clone, Debug)]
@@ -31,6 +31,11 @@ impl Function {
     pub fn values(&self, time: f64, points: &[f64], values: &mut [f64]) {
         self.value
             .evaluate(time, values.len(), &[points], &mut [values]);
+    }
+
+    /// Room to run many batches at `time`. Its outputs are the value and then the gradient.
+    pub fn machine(&self, time: f64) -> Machine<'_> {
+        self.gradient.machine(time)
     }
 
     /// [`Function::values`], and the gradient in each row of `gradients`.

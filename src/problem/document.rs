@@ -101,7 +101,7 @@ impl<'a> Value<'a> {
         self.error_at(self.value.span().start, message)
     }
 
-    pub(super) fn error_at(&self, offset: usize, message: impl Display) -> Error {
+    pub(crate) fn error_at(&self, offset: usize, message: impl Display) -> Error {
         let Document { name, text, .. } = self.document;
         match &*self.key {
             "" => Error::at(name, text, offset, message),
@@ -185,7 +185,8 @@ impl<'a> Value<'a> {
         self.value.get_ref().is_array()
     }
 
-    pub(super) fn is_table(&self) -> bool {
+    /// Whether this is a table.
+    pub fn is_table(&self) -> bool {
         self.value.get_ref().is_table()
     }
 
@@ -256,7 +257,7 @@ impl<'a> Value<'a> {
     }
 
     /// This table's keys, their places and their values, in the order of the file.
-    pub(super) fn entries(&self) -> Result<Vec<(&'a str, usize, Self)>, Error> {
+    pub(crate) fn entries(&self) -> Result<Vec<(&'a str, usize, Self)>, Error> {
         let table = self.value.get_ref().as_table();
         let table = table.ok_or_else(|| self.expected("a table, as in { name = value }"))?;
         let dot = if self.key.is_empty() { "" } else { "." };
@@ -322,6 +323,12 @@ impl<'a> Table<'a> {
         absent
             .find_map(|key| self.misplaced(key))
             .map_or(Ok(()), Err)
+    }
+
+    /// The text of the key `title`, or nothing.
+    pub fn title(&self) -> Result<&'a str, Error> {
+        let text = |title: Value<'a>| title.text().ok_or_else(|| title.expected("text"));
+        self.get("title").map_or(Ok(""), text)
     }
 
     /// The value of `key`.

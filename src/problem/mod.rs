@@ -18,7 +18,10 @@ mod document;
 mod error;
 mod gaussian;
 mod scope;
+mod times;
 
 pub use document::{Document, MAX_BYTES, Table, Value, read_text};
 pub use error::Error;
 pub use scope::Scope;
+pub use times::MAX_TIMES;
+pub(crate) use times::{check_times, output_times};

@@ -100,7 +100,7 @@ impl Scope {
     }
 
     /// A number for each of the first `count` variables, from a table by name. Those left out are zero.
-    pub(super) fn by_name(&mut self, value: &Value<'_>, count: usize) -> Result<Vec<f64>, Error> {
+    pub fn by_name(&mut self, value: &Value<'_>, count: usize) -> Result<Vec<f64>, Error> {
         let inputs = self.graph.inputs(0..count);
         let mut numbers = vec![0.0; count];
         for (name, place, entry) in value.entries()? {

@@ -9,7 +9,7 @@ mod bare;
 use wasserflow_core::scalar::{Float, Scalar};
 use wasserflow_core::score::Network;
 use wasserflow_core::{Element, FlowWorkspace, Particles, Workspace, f16};
-use wasserflow_core::{attention, rwpo, score, shrinkage};
+use wasserflow_core::{attention, rwpo, score, shrinkage, simplex};
 
 /// Lets the address of each function escape, so that it is compiled for any arguments.
 macro_rules! keep {
@@ -19,7 +19,7 @@ macro_rules! keep {
 }
 
 /// Everything that computes in `T` on buffers of `E`.
-fn operators<T: Float, E: Element>() {
+fn operators<T: Float + simplex::Number<Scalar = T>, E: Element>() {
     keep![
         attention::Attention::apply::<Scalar<T>, E>,
         rwpo::Rwpo::step::<Scalar<T>, E>,
@@ -29,6 +29,11 @@ fn operators<T: Float, E: Element>() {
             as fn(_, &mut Network<'static, [T]>, _, _, _, _, _) -> _,
         <Scalar<T, &mut [T]> as score::Trace>::fields::<E>,
         shrinkage::shrink::<Scalar<T>, E>,
+        simplex::balance::<T>,
+        simplex::Diffusion::<T, 5>::new,
+        simplex::Diffusion::<T, 5>::place,
+        simplex::Diffusion::<T, 5>::step::<fn() -> u32>,
+        simplex::Diffusion::<T, 5>::step_with::<fn(&[T; 5]) -> (T, [T; 5]), fn() -> u32>,
         Particles::<E, 64, 3>::push,
         Workspace::<T, 64, 3>::work,
         Workspace::<T, 64, 3>::step::<E, 65, fn([T; 3]) -> [T; 3]>,

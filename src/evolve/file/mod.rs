@@ -8,7 +8,7 @@ mod term;
 pub use drift::TypedDrift;
 
 use super::{Gaussian, Problem};
-use crate::problem::{self, Document, Error, Scope, Table};
+use crate::problem::{self, Document, Error, Scope};
 use std::path::Path;
 use system::System;
 
@@ -74,19 +74,15 @@ impl ProblemFile {
             return Err(diffusion.error("give the diagonal alone, one number a variable"));
         }
         let t_end = scope.positive(&t_end)?;
-        let title = match file.get("title") {
-            Some(title) => title.text().ok_or_else(|| title.expected("text"))?,
-            None => "",
-        };
         Ok(Self {
             text: text.into(),
-            title: title.into(),
+            title: file.title()?.into(),
             variables,
             drift,
             diffusion: scope.numbers(&diffusion, sizes, Scope::not_negative)?,
             initial: scope.gaussian(&initial, sizes)?,
             t_end,
-            times: times(&mut scope, &file, t_end)?,
+            times: scope.times(&file, t_end)?,
         })
     }
 
@@ -115,38 +111,4 @@ impl ProblemFile {
     pub fn text(&self) -> &str {
         &self.text
     }
-}
-
-/// The output times that the file asks for.
-fn times(scope: &mut Scope, file: &Table<'_>, t_end: f64) -> Result<Vec<f64>, Error> {
-    let most = Problem::MAX_TIMES - 1;
-    let mut times = Vec::new();
-    match (file.get("times"), file.get("report_every")) {
-        (Some(_), Some(both)) => return Err(both.error("give this or times, not both")),
-        (Some(list), None) => {
-            if !list.is_list() || list.items().len() > most {
-                return Err(list.expected(format_args!("a list of up to {most} times")));
-            }
-            for item in list.items() {
-                let time = scope.not_negative(&item)?;
-                if time > t_end || times.last().is_some_and(|&last| time <= last) {
-                    return Err(item.error("the times must increase, and not pass t_end"));
-                }
-                times.push(time);
-            }
-        }
-        (None, Some(given)) => {
-            let gap = scope.positive(&given)?;
-            // A last gap that is only rounding error is no gap.
-            let count = (t_end / gap * (1.0 - 1e-9)).ceil().max(1.0);
-            if count > most as f64 {
-                return Err(given.error(format_args!("this asks for more than {most} reports")));
-            }
-            // 3 × 0.1 is reported as 0.3.
-            let tidy = |time: f64| format!("{time:.13e}").parse().unwrap_or(time);
-            times.extend((0..count as u32).map(|k| tidy(f64::from(k) * gap)));
-        }
-        (None, None) => {}
-    }
-    Ok(times)
 }

@@ -1,7 +1,7 @@
 //! A solution as figures.
 
 use super::Report;
-use super::tables::short;
+use crate::columns::plain;
 use crate::evolve::Snapshot;
 use crate::plot::{Figure, Panel};
 
@@ -95,7 +95,7 @@ impl Report<'_> {
         dots.sort_by(|a, b| a[2].total_cmp(&b[2]));
         let vertical = self.variables.get(1).map_or("density", String::as_str);
         Panel {
-            title: format!("t = {}", short(at.time).parse().unwrap_or(at.time)),
+            title: format!("t = {}", plain(at.time)),
             axes: [self.variables[0].clone(), vertical.into()],
             lines: Vec::new(),
             dots,

@@ -2,7 +2,7 @@
 
 use super::POINTS;
 use super::saved::{FileError, unusable};
-use super::tables::{align, short};
+use crate::columns::{align, short};
 use crate::folder::{self, Draft};
 use crate::monitor::Monitor;
 use crate::npy::{Array, Values};

@@ -1,38 +1,14 @@
 //! A solution as rows.
 
 use super::Report;
+use crate::columns::{align, plain, short};
 use crate::evolve::Snapshot;
 use crate::table::{printable, write_csv};
 use std::fmt;
 use std::io::{self, Write};
-use unicode_width::UnicodeWidthStr;
 
 /// The variables whose moments fit on a screen.
 const SHOWN: usize = 3;
-
-/// Six significant digits, or a dash for what is undefined.
-pub(super) fn short(value: f64) -> String {
-    match value.abs() {
-        size if size.is_nan() => "-".into(),
-        0.0 => "0".into(),
-        size @ 1e-3..1e6 => format!("{value:.*}", (5.0 - size.log10().floor()) as usize),
-        _ => format!("{value:.2e}"),
-    }
-}
-
-/// Writes rows of cells, each flush with the right of its column.
-pub(super) fn align(f: &mut fmt::Formatter<'_>, rows: &[Vec<String>]) -> fmt::Result {
-    let width = |column: usize| rows.iter().map(|row| row[column].width()).max();
-    let widths: Vec<_> = (0..rows[0].len()).filter_map(width).collect();
-    for (number, row) in rows.iter().enumerate() {
-        f.write_str(if number == 0 { "" } else { "\n" })?;
-        for (column, (cell, width)) in row.iter().zip(&widths).enumerate() {
-            let gap = width - cell.width() + if column == 0 { 0 } else { 2 };
-            write!(f, "{:gap$}{cell}", "")?;
-        }
-    }
-    Ok(())
-}
 
 impl Snapshot {
     pub(super) fn variance(&self, variable: usize) -> f64 {
@@ -101,7 +77,7 @@ impl fmt::Display for Report<'_> {
         }
         header.extend(["entropy", "production", "error"].map(String::from));
         let row = |at: &Snapshot| {
-            let time = short(at.time).parse().unwrap_or(at.time).to_string();
+            let time = plain(at.time);
             let variances = (0..shown).map(|k| at.variance(k));
             let moments = at.mean[..shown].iter().copied().chain(variances);
             let cells = moments.chain([at.entropy, at.production()]).map(short);

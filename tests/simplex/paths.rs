@@ -1,0 +1,192 @@
+//! Many paths, with the step chosen for them.
+
+use crate::oracle::{LAW, MEANS, Oracle, RATES, quadrature};
+use crate::within;
+use std::ops::ControlFlow;
+use wasserflow::monitor::{Progress, Silent};
+use wasserflow::simplex::{Cause, Error, Mean, Problem, ProblemFile, Settings, Solution, simulate};
+
+fn problem(text: &str) -> Problem {
+    ProblemFile::parse(text, "p.toml")
+        .unwrap_or_else(|fault| panic!("{fault}"))
+        .problem
+}
+
+fn triangle(keys: &str) -> Problem {
+    problem(&format!("rates = {RATES:?}\n{keys}"))
+}
+
+/// A trusted run, in which every point is inside the simplex.
+fn run(problem: &Problem, paths: usize) -> Solution {
+    let solution = simulate(
+        problem,
+        &Settings {
+            paths,
+            ..Settings::default()
+        },
+        &mut Silent,
+    )
+    .unwrap();
+    println!("{:?}", solution.diagnostics);
+    assert_eq!(solution.distrust, None);
+    for p in solution
+        .snapshots
+        .iter()
+        .flat_map(|at| at.points.chunks(problem.states()))
+    {
+        assert!(
+            p.iter().all(|&p| p > 0.0) && (p.iter().sum::<f64>() - 1.0).abs() < 1e-14,
+            "{p:?}"
+        );
+    }
+    solution
+}
+
+#[test]
+fn with_no_noise_the_path_is_the_master_equations() {
+    let oracle = Oracle {
+        rates: RATES,
+        law: LAW,
+        mean: Mean::Logarithmic,
+    };
+    let problem = triangle("noise = 0\ninitial = [1e-12, 1e-12, 1]\nt_end = 2");
+    let solution = run(&problem, 100);
+    assert_eq!(
+        (solution.diagnostics.paths, solution.snapshots.len()),
+        (1, 101)
+    );
+    for at in &solution.snapshots {
+        within(1e-5, &at.mean, &oracle.master([0.0, 0.0, 1.0], at.time));
+    }
+}
+
+#[test]
+fn two_states_with_the_geometric_mean_and_no_energy_end_in_a_beta_law() {
+    let keys =
+        "rates = [[0, 1], [3, 0]]\nmean = 'geometric'\nfree_energy = 0\nnoise = 0.5\nt_end = 1.5";
+    let end = run(&problem(keys), 16384).snapshots.pop().unwrap();
+    let mut draws: Vec<f64> = end.points.iter().step_by(2).copied().collect();
+    draws.sort_by(f64::total_cmp);
+    // With `p = sin² u`, the density of Beta(3/4, 3/4) is proportional to `√sin 2u`.
+    let angles: Vec<f64> = (0..4000)
+        .map(|k| (f64::from(k) + 0.5) * std::f64::consts::PI / 8000.0)
+        .collect();
+    let total: f64 = angles.iter().map(|u| (2.0 * u).sin().sqrt()).sum();
+    let mut below = 0.0;
+    for u in angles {
+        below += (2.0 * u).sin().sqrt() / total;
+        let share = draws.partition_point(|&p| p < u.sin().powi(2)) as f64 / draws.len() as f64;
+        // Kolmogorov's limit at 0.1%. The uniform law is 0.046 away.
+        within(1.95 / 128.0, &[share], &[below]);
+    }
+}
+
+#[test]
+fn three_states_end_in_the_moments_of_a_quadrature() {
+    for (mean, name) in MEANS {
+        let keys = format!(
+            "mean = '{name}'\nfree_energy = 'kl + 2*p1*p2'\nnoise = 0.1\nt_end = 8\ntimes = [8]"
+        );
+        let end = run(&triangle(&keys), 8192).snapshots.pop().unwrap();
+        let [centre, deviation] = quadrature(mean, 0.1, |kl, p| kl + 2.0 * p[0] * p[1]);
+        within(0.008, &end.mean, &centre);
+        within(0.005, &end.deviation, &deviation);
+    }
+}
+
+/// With two states the arithmetic mean makes `K` constant, so `p1` is an Ornstein-Uhlenbeck process.
+#[test]
+fn the_way_to_equilibrium_is_right_too_when_it_is_fast() {
+    let keys = "rates = [[0, 50], [50, 0]]\nmean = 'arithmetic'\nfree_energy = '(p1 - 0.5)^2'";
+    let solution = run(
+        &problem(&format!(
+            "{keys}\nnoise = 0.001\ninitial = [0.8, 0.2]\nt_end = 0.5"
+        )),
+        4096,
+    );
+    for at in &solution.snapshots {
+        let decay = (-50.0 * at.time).exp();
+        let exact = [0.5 + 0.3 * decay, (0.0005 * (1.0 - decay * decay)).sqrt()];
+        within(0.0015, &[at.mean[0], at.deviation[0]], &exact);
+    }
+}
+
+#[test]
+fn a_start_next_to_a_corner_is_left() {
+    let means = |small: f64| {
+        let keys = format!(
+            "noise = 0.01\ninitial = [1, {small:e}, {small:e}]\nt_end = 0.5\ntimes = [0.5]"
+        );
+        run(&triangle(&keys), 2048).snapshots.pop().unwrap().mean
+    };
+    within(0.008, &means(1e-12), &means(1e-3));
+}
+
+#[test]
+fn a_path_depends_on_neither_the_threads_nor_the_other_paths() {
+    let problem = triangle("noise = 0.01\nt_end = 0.1");
+    let [one, three] = [(1, 1100), (3, 1500)].map(|(threads, paths)| {
+        let pool = rayon::ThreadPoolBuilder::new()
+            .num_threads(threads)
+            .build()
+            .unwrap();
+        pool.install(|| run(&problem, paths))
+            .snapshots
+            .pop()
+            .unwrap()
+            .points
+    });
+    assert!(one.len() == 3300 && one == three[..3300]);
+    let mut firsts: Vec<_> = three.iter().step_by(3).map(|p| p.to_bits()).collect();
+    firsts.sort_unstable();
+    firsts.dedup();
+    assert_eq!(firsts.len(), 1500);
+}
+
+#[test]
+fn what_cannot_be_vouched_for_is_distrusted_with_its_cause() {
+    let cause = |keys: &str, step| {
+        let settings = Settings {
+            step,
+            paths: 1,
+            ..Settings::default()
+        };
+        simulate(&triangle(keys), &settings, &mut Silent)
+            .unwrap()
+            .distrust
+            .unwrap()
+            .cause
+    };
+    assert!(matches!(
+        cause("noise = 1\nt_end = 1\ntimes = [1]", Some(0.1)),
+        Cause::Rejections(_)
+    ));
+    assert!(matches!(
+        cause(
+            "noise = 0\ninitial = [0.1, 0.1, 0.8]\nt_end = 1",
+            Some(0.01)
+        ),
+        Cause::Inaccurate(_)
+    ));
+    assert_eq!(
+        cause(
+            "noise = 0.1\nfree_energy = 'sqrt(p1 - 0.45)'\nt_end = 1",
+            None
+        ),
+        Cause::NotFinite
+    );
+    assert_eq!(
+        cause(
+            "noise = 0\nmean = 'arithmetic'\nfree_energy = 'p1'\nt_end = 500",
+            None
+        ),
+        Cause::Boundary
+    );
+    let cancel = &mut |_: Progress| ControlFlow::Break(());
+    let outcome = simulate(
+        &triangle("noise = 1\nt_end = 1"),
+        &Settings::default(),
+        cancel,
+    );
+    assert!(matches!(outcome, Err(Error::Cancelled(_))));
+}
