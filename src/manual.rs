@@ -15,4 +15,5 @@ pages! {
     rwpo: "../docs/rwpo.md",
     sample: "../docs/sample.md",
     sampler: "../docs/sampler.md",
+    simplex: "../docs/simplex.md",
 }

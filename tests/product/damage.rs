@@ -8,6 +8,7 @@ const READERS: &[(&str, &str)] = &[
     ("examples/cloud.npy", "step given --step-size 0.1"),
     ("examples/ornstein_uhlenbeck.toml", "evolve given"),
     ("examples/linear_quadratic.toml", "control given"),
+    ("examples/three_states.toml", "simplex given --paths 32"),
     (
         "tests/problem/format-1/flow.safetensors",
         "evolve given --at examples/points.csv",

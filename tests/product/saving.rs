@@ -70,3 +70,8 @@ fn an_evolved_density_survives() {
 fn a_policy_survives() {
     reseeded("control examples/linear_quadratic.toml");
 }
+
+#[test]
+fn paths_on_the_simplex_survive() {
+    reseeded("simplex examples/three_states.toml --paths 32");
+}
