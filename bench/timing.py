@@ -77,16 +77,16 @@ def run(*command: object, statuses: tuple[int, ...] = (0,)) -> Finished:
 
 
 @functools.cache
-def _executable(kind: str, name: str) -> str:
-    command = ["cargo", "build", "-q", "--release", f"--{kind}", name]
+def _executable(kind: str, name: str, *options: str) -> str:
+    command = ["cargo", "build", "-q", "--release", f"--{kind}", name, *options]
     command += ["--message-format=json-render-diagnostics", "--manifest-path", str(ROOT / "Cargo.toml")]
     messages = map(json.loads, run(*command).output.splitlines())
     return next(m["executable"] for m in messages if m.get("target", {}).get("kind") == [kind])
 
 
-def build(bench: str) -> str:
+def build(bench: str, *options: str) -> str:
     """Builds a Rust benchmark, and returns its executable."""
-    return _executable("bench", bench)
+    return _executable("bench", bench, *options)
 
 
 def program() -> str:

@@ -8,6 +8,7 @@ is 16 times narrower, and `local` leaves a particle a few hundred neighbours in 
 from __future__ import annotations
 
 import os
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -18,11 +19,11 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
-from timing import Row, best_of, build, criterion_seconds, median_seconds, wanted
+from timing import Row, best_of, build, criterion_seconds, median_seconds, program, run, wanted
 
 LAMBDA, BETA = 0.5, 1.0
 SHAPES = """128,4,dense 1024,10,dense 4096,2,dense 4096,16,dense 4096,64,dense 4096,128,dense
-32768,2,local 32768,3,local"""
+2000,700,dense 4096,16,medium 4096,64,medium 32768,2,local 32768,3,local"""
 
 Cloud = NDArray[Any]
 Step = Callable[[], Any]
@@ -98,6 +99,12 @@ def jax_steps(cloud: Cloud, h: float) -> dict[str, Step]:
     return {"jax": lambda: step(z).block_until_ready()}
 
 
+def command_seconds(cloud: Cloud, h: float) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(path := f"{folder}/cloud.npy", cloud)
+        return median_seconds(lambda: run(program(), "step", path, "--step-size", h, "--lambda", LAMBDA))
+
+
 def rows() -> Iterator[Row]:
     for shape in SHAPES.split():
         count, columns, regime = shape.split(",")
@@ -117,3 +124,5 @@ def rows() -> Iterator[Row]:
             timers[name] = partial(median_seconds, step)
         times = best_of(1 if regime == "local" else 2, timers)
         yield Row(job, "Rust", times.pop("ours"), times)
+        if shape in ("1024,10,dense", "32768,3,local"):
+            yield Row(job, "command", command_seconds(cloud, h), times, "a whole process, for one step")

@@ -50,7 +50,11 @@ def simulate(omega: Array, law: Array, p: Array, h: float, steps: int, factorise
         log = np.log(a)
         x = log[i] - log[j]
         theta = (a[i] - a[j]) / x
-        weight, di, dj = omega * theta, omega * (a[i] - theta) / (x * p[i]), omega * (theta - a[j]) / (x * p[j])
+        weight, di, dj = (
+            omega * theta,
+            omega * (a[i] - theta) / (x * p[i]),
+            omega * (theta - a[j]) / (x * p[j]),
+        )
         k, g = np.zeros((n, n, paths)), np.zeros((n, n, paths))
         k[i, j] = k[j, i] = -weight
         k[states, states] = (first + second) @ weight
@@ -92,7 +96,9 @@ def rows() -> Iterator[Row]:
             file = Path(folder, "chain.toml")
             rates = (omega / law[:, None]).tolist()
             file.write_text(f"rates = {rates}\ninitial = {start.tolist()}\nnoise = {NOISE}\nt_end = 1")
-            runs = [run(program(), "simplex", file, "--paths", paths, "--json", "--threads", 1) for _ in range(2)]
+            runs = [
+                run(program(), "simplex", file, "--paths", paths, "--json", "--threads", 1) for _ in range(2)
+            ]
         ours = json.loads(runs[0].output)
         steps, peers = ours["diagnostics"]["steps"], {}
         for name, factorise in [("NumPy, by columns", by_columns), ("NumPy, LAPACK", by_lapack)]:
