@@ -97,6 +97,8 @@ structs! {
         size: u64,
         /// The argument to differentiate by, counted from one. Zero gives the results themselves.
         by: u32,
+        /// A bit for each argument whose first element stands for all.
+        repeated: u32,
     }
 
     /// A matrix with any strides. It is null if absent.
@@ -118,6 +120,46 @@ structs! {
         /// Threads that share a sum: a power of two up to 32.
         lanes: u32,
         scale: f32,
+        /// Groups of lanes that share an entry's terms. Several only write `partial`.
+        shares: u64,
+        /// `[entry][share]`. Given with one share, it holds the terms in place of `a` and `b`.
+        partial: Pointer<f32>,
+    }
+
+    /// A table of `entries` rows, and the row that each of `count` tokens names.
+    struct Lookup {
+        /// The table, or its adjoint.
+        table: Pointer<f32>,
+        ids: Pointer<f32>,
+        /// `[token][dim]`: the rows, or their adjoints.
+        rows: Pointer<f32>,
+        count: u32,
+        entries: u32,
+        dim: u32,
+    }
+
+    /// Layer normalisation of `rows` rows, or its adjoint.
+    struct Normalise {
+        x: Pointer<f32>,
+        gain: Pointer<f32>,
+        /// The result, or the adjoint of `x`.
+        out: Pointer<f32>,
+        /// The adjoint of the result.
+        adjoint: Pointer<f32>,
+        /// `[row][dim]`: each row's part in the adjoint of the gain.
+        gain_terms: Pointer<f32>,
+        rows: u32,
+        dim: u32,
+        epsilon: f32,
+    }
+
+    /// Each row's cross-entropy. The logits become `weight` times its derivatives by them.
+    struct Surprise {
+        logits: Pointer<f32>,
+        targets: Pointer<f32>,
+        losses: Pointer<f32>,
+        entries: u32,
+        weight: f32,
     }
 
     /// The softmax over keys of `scale * (score + wide_bias) + bias`, for each query.

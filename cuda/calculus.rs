@@ -5,14 +5,16 @@ use super::launch::{Grid, count, lanes};
 use super::{Buffer, Cuda, Error};
 use crate::device::DeviceError;
 use crate::tape::Attended;
-use crate::tape::{Bias, Calculus, Function, Logits, Source, Target, View, common_length};
+use crate::tape::{
+    Bias, Calculus, Function, Logits, Source, Target, Updating, View, common_length,
+};
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation};
 use cudarc::cublas::{CudaBlas, result::sgemm};
 use wasserflow_core::backend::{CoefficientOn, Score};
 use wasserflow_core::{Coefficient, Shape};
 
 /// The first entry of a view that has been checked.
-fn start<E>(buffer: &Buffer<E>, view: View) -> Pointer<E> {
+pub(super) fn start<E>(buffer: &Buffer<E>, view: View) -> Pointer<E> {
     let mut pointer = buffer.pointer();
     pointer.take(view.offset);
     pointer
@@ -27,15 +29,60 @@ fn strided(buffer: &Buffer<f32>, view: View) -> Strided {
     }
 }
 
+/// The most terms that a warp sums. Longer sums are shared among warps, whose totals are then added.
+const SHARE: u64 = 2048;
+
 impl Cuda {
-    /// `to += scale a b`, where `to` is row-major and the views have been checked.
-    fn gemm(
+    /// Launches the kernel of this name, twice if the sums are long.
+    ///
+    /// # Safety
+    ///
+    /// The matrices must lie within their buffers, and no two entries of `to` share an element.
+    pub(super) unsafe fn strided_add(&mut self, mut add: Add) -> Result<(), Error> {
+        let (entries, terms) = (add.rows * add.columns, add.summed_rows * add.summed_columns);
+        add.shares = terms.div_ceil(SHARE).min(SHARE);
+        let grid = |add: &Add| Grid::covering((entries * add.shares) as usize * add.lanes as usize);
+        if add.shares > 1 {
+            add.partial = self.lend(&[entries as usize, add.shares as usize])?;
+            // SAFETY: there is room for each share of each entry.
+            unsafe { self.launch("strided_add", grid(&add), &add) }?;
+            (add.summed_rows, add.summed_columns, add.shares) = (1, add.shares, 1);
+        }
+        // SAFETY: the caller vouches for the matrices.
+        unsafe { self.launch("strided_add", grid(&add), &add) }
+    }
+
+    /// `to = keep to + scale a b`. With a `keep` of zero, `to` is not read.
+    fn multiply(
         &mut self,
-        scale: f32,
+        [keep, scale]: [f32; 2],
         a: Source<'_, Self>,
         b: Source<'_, Self>,
         to: Target<'_, Self>,
+    ) -> Result<(), DeviceError> {
+        View::check_product([(a.1, a.0.len()), (b.1, b.0.len()), (to.1, to.0.len())])?;
+        let [a, b, to] = [a, b, (to.0, to.1)].map(|(buffer, view)| (buffer.pointer(), view));
+        // SAFETY: each matrix lies within its buffer, and `to` is borrowed apart from the others.
+        Ok(unsafe { self.gemm([keep, scale], a, b, to) }?)
+    }
+
+    /// [`Self::multiply`] on memory that starts at these pointers.
+    ///
+    /// # Safety
+    ///
+    /// The sizes must agree, each view must lie within its memory, and `to` must be apart.
+    pub(super) unsafe fn gemm(
+        &mut self,
+        [keep, scale]: [f32; 2],
+        a: (Pointer<f32>, View),
+        b: (Pointer<f32>, View),
+        to: (Pointer<f32>, View),
     ) -> Result<(), Error> {
+        if !to.1.is_row_major() {
+            let [a, b, to] = [b, a, to].map(|(pointer, view)| (pointer, view.t()));
+            // SAFETY: these are the same matrices.
+            return unsafe { self.gemm([keep, scale], a, b, to) };
+        }
         self.stream.context().bind_to_thread()?;
         let blas = match &self.blas {
             Some(blas) => blas,
@@ -45,16 +92,17 @@ impl Cuda {
         };
         // cuBLAS reads columns, so it is given the transposes: toᵀ += scale bᵀ aᵀ.
         let int = |n| count(n).map(|n| n as i32);
-        let transposed = |(buffer, view): Source<'_, Self>| -> Result<_, Error> {
+        let transposed = |(mut pointer, view): (Pointer<f32>, View)| -> Result<_, Error> {
+            pointer.take(view.offset);
             let (operation, stored) = match view.is_row_major() {
                 true => (Operation::CUBLAS_OP_N, view),
                 false => (Operation::CUBLAS_OP_T, view.t()),
             };
-            Ok((operation, start(buffer, view).raw(), int(stored.pitch())?))
+            Ok((operation, pointer.raw(), int(stored.pitch())?))
         };
         let [m, n, k] = [to.1.sizes[1], to.1.sizes[0], a.1.sizes[1]].map(int);
-        let (a, b, to) = (transposed(a)?, transposed(b)?, transposed((to.0, to.1))?);
-        // SAFETY: each matrix lies within its buffer, and `to` is borrowed apart from the others.
+        let (a, b, to) = (transposed(a)?, transposed(b)?, transposed(to)?);
+        // SAFETY: the caller vouches for the matrices.
         unsafe {
             sgemm(
                 *blas.handle(),
@@ -68,7 +116,7 @@ impl Cuda {
                 b.2,
                 a.1,
                 a.2,
-                &1.0,
+                &keep,
                 to.1,
                 to.2,
             )
@@ -109,9 +157,11 @@ impl Calculus for Cuda {
             summed_columns: summed[1] as u64,
             lanes: lanes as u32,
             scale,
+            ..Add::default()
         };
+        self.scratch.reclaim();
         // SAFETY: each view lies within its buffer, and no two entries of `to` share an element.
-        Ok(unsafe { self.launch("strided_add", Grid::covering(rows * columns * lanes), &add) }?)
+        Ok(unsafe { self.strided_add(add) }?)
     }
 
     fn add_product(
@@ -121,11 +171,38 @@ impl Calculus for Cuda {
         b: Source<'_, Self>,
         to: Target<'_, Self>,
     ) -> Result<(), DeviceError> {
-        View::check_product([(a.1, a.0.len()), (b.1, b.0.len()), (to.1, to.0.len())])?;
-        Ok(match to.1.is_row_major() {
-            true => self.gemm(scale, a, b, to),
-            false => self.gemm(scale, (b.0, b.1.t()), (a.0, a.1.t()), (to.0, to.1.t())),
-        }?)
+        self.multiply([1.0, scale], a, b, to)
+    }
+
+    fn set_product(
+        &mut self,
+        scale: f32,
+        a: Source<'_, Self>,
+        b: Source<'_, Self>,
+        to: Target<'_, Self>,
+    ) -> Result<(), DeviceError> {
+        self.multiply([0.0, scale], a, b, to)
+    }
+
+    fn update(&mut self, updating: Updating<'_, Self>) -> Result<(), DeviceError> {
+        updating.check()?;
+        let run = View::dense(1, updating.range.len()).at(updating.range.start);
+        let mut job = Evaluate {
+            size: updating.range.len() as u64,
+            repeated: 1 << 4,
+            ..Evaluate::default()
+        };
+        for (n, array) in updating.arrays.iter().enumerate() {
+            (job.arguments[n].columns, job.results[n]) = (start(array, run), start(array, run));
+        }
+        job.arguments[3].columns = start(updating.gradient, run);
+        job.arguments[4].columns = updating.square_norm.pointer();
+        for (factor, value) in job.arguments[5..].iter_mut().zip(updating.coefficients) {
+            factor.uniform = value;
+        }
+        let grid = Grid::covering(updating.range.len());
+        // SAFETY: the range was checked, and a thread reads its element before it writes it.
+        Ok(unsafe { self.launch("evaluate_adamw_11_3", grid, &job) }?)
     }
 
     fn evaluate<F: Function<I, K, O>, const I: usize, const K: usize, const O: usize>(

@@ -12,6 +12,7 @@ mod device;
 mod error;
 mod interaction;
 mod launch;
+mod layers;
 mod trace;
 mod tuning;
 

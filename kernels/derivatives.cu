@@ -6,19 +6,27 @@ DEVICE float& entry(const Strided& matrix, u64 row, u64 column) {
   return matrix.data[row * matrix.row_stride + column * matrix.column_stride];
 }
 
-// A group of lanes for each entry of `to`. They sum in a fixed order, so the bits repeat.
+// A group of lanes for each share of each entry of `to`. They sum in a fixed order, so the bits repeat.
 KERNEL(strided_add, Add, THREADS) {
-  const u64 index = thread_index() / a.lanes, terms = a.summed_rows * a.summed_columns;
+  const u64 group = thread_index() / a.lanes, index = group / a.shares, terms = a.summed_rows * a.summed_columns;
   const u64 row = index / a.columns, column = index % a.columns;
   const u32 lane = threadIdx.x % a.lanes;
+  const bool of_shares = a.partial && a.shares == 1;
   float sum = 0, lost = 0;  // Kahan's sum, since one lane may take very many terms.
-  for (u64 term = lane; row < a.rows && term < terms; term += a.lanes) {
+  for (u64 term = group % a.shares * a.lanes + lane; row < a.rows && term < terms; term += a.shares * a.lanes) {
     const u64 i = row + term / a.summed_columns, j = column + term % a.summed_columns;
-    const float x = product(entry(a.a, i, j), a.b.data ? entry(a.b, i, j) : 1.0f) - lost, next = sum + x;
+    const float next_term =
+        of_shares ? a.partial[index * terms + term] : product(entry(a.a, i, j), a.b.data ? entry(a.b, i, j) : 1.0f);
+    const float x = next_term - lost, next = sum + x;
     lost = fabsf(next) < INFINITY ? (next - sum) - x : 0, sum = next;
   }
   sum = sum_lanes(sum, a.lanes);
-  if (row < a.rows && lane == 0) entry(a.to, row, column) += a.scale * sum;
+  if (row >= a.rows || lane != 0) return;
+  if (a.shares > 1) {
+    a.partial[group] = sum;
+  } else {
+    entry(a.to, row, column) += a.scale * sum;
+  }
 }
 
 // A warp for each query. A lane reads back only what it wrote.
@@ -52,7 +60,7 @@ template <class Function> DEVICE void evaluate(const Evaluate& a) {
   const u64 index = thread_index();
   if (index >= a.size) return;
   float x[Function::ARGUMENTS], y[Function::RESULTS];
-  UNROLLED (int i = 0; i < Function::ARGUMENTS; i++) x[i] = at(a.arguments[i], index);
+  UNROLLED (int i = 0; i < Function::ARGUMENTS; i++) x[i] = at(a.arguments[i], a.repeated >> i & 1 ? 0 : index);
   Function::eval(x, a.by, y);
   UNROLLED (int i = 0; i < Function::RESULTS; i++) a.results[i][index] = y[i];
 }

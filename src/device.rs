@@ -51,9 +51,9 @@ pub enum Placement {
 /// A [`Backend`] with memory of its own.
 pub trait Device: Backend<Error: Into<DeviceError>> {
     /// An owned [`Backend::Buffer`].
-    type Array<E: Element>: BorrowMut<Self::Buffer<E>>;
+    type Array<E: Element>: BorrowMut<Self::Buffer<E>> + Send + Sync;
     /// An owned [`Backend::Wide`].
-    type WideArray: BorrowMut<Self::Wide>;
+    type WideArray: BorrowMut<Self::Wide> + Send;
 
     /// An array of zeros.
     fn zeros<E: Element>(&mut self, length: usize) -> Result<Self::Array<E>, DeviceError>;

@@ -7,10 +7,16 @@ use faer::linalg::{evd, triangular_inverse};
 use faer::mat::{AsMatMut, AsMatRef};
 use faer::traits::ComplexField;
 use faer::{Accum, ColMut, MatMut, MatRef, Par};
+use std::cell::Cell;
 use std::sync::Mutex;
 
 /// Multiply-adds that repay waking another thread.
 const WORTH_A_THREAD: usize = 1 << 20;
+
+thread_local! {
+    /// Whether this thread is in a job of a [`share`] that has work for every thread.
+    static ALL_BUSY: Cell<bool> = const { Cell::new(false) };
+}
 
 /// Runs `f` on each job, on several threads if their total `work` in multiply-adds repays it.
 ///
@@ -21,12 +27,17 @@ pub(crate) fn share<J>(
     work: usize,
     f: impl Fn(J) + Sync,
 ) {
-    if work < WORTH_A_THREAD || jobs.len() < 2 {
+    if work < WORTH_A_THREAD || jobs.len() < 2 || ALL_BUSY.get() {
         return jobs.for_each(f);
     }
     let threads = rayon::current_num_threads().min(jobs.len());
     let queue = Mutex::new(jobs);
-    let drain = || std::iter::from_fn(|| queue.lock().ok()?.next()).for_each(&f);
+    let all_busy = threads == rayon::current_num_threads();
+    let drain = || {
+        let before = ALL_BUSY.replace(all_busy);
+        std::iter::from_fn(|| queue.lock().ok()?.next()).for_each(&f);
+        ALL_BUSY.set(before);
+    };
     rayon::in_place_scope(|scope| {
         for _ in 1..threads {
             scope.spawn(|_| drain());
@@ -258,6 +269,17 @@ pub(crate) fn add_product<T: ComplexField>(
     a: MatRef<'_, T>,
     b: MatRef<'_, T>,
 ) {
+    product(out, Accum::Add, scale, a, b);
+}
+
+/// `out (+)= scale a b`, on several threads.
+pub(crate) fn product<T: ComplexField>(
+    out: MatMut<'_, T>,
+    accumulate: Accum,
+    scale: T,
+    a: MatRef<'_, T>,
+    b: MatRef<'_, T>,
+) {
     let work = out.nrows() * out.ncols() * a.ncols();
     let mut pieces = vec![(out, a, b)];
     // Each halving repeats some packing, so large products get few pieces for their size.
@@ -265,7 +287,7 @@ pub(crate) fn add_product<T: ComplexField>(
         pieces = pieces.into_iter().flat_map(halves).collect();
     }
     share(pieces.into_iter(), work, |(out, a, b)| {
-        matmul(out, Accum::Add, a, b, scale.clone(), Par::Seq)
+        matmul(out, accumulate, a, b, scale.clone(), Par::Seq)
     });
 }
 

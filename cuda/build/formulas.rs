@@ -1,6 +1,6 @@
 //! The formulas that are compiled for the GPU. A new one needs only a line here.
 
-use crate::functions::{Exp, Ln, Silu, Softplus, Tanh, Update};
+use crate::functions::{Exp, Gelu, Ln, Logistic, Silu, Softplus, Tanh, Update};
 use crate::functions::{Gap, Rectify, Squash, Surprise};
 use crate::printer::Printer;
 use wasserflow_core::formula::{Convert, Drift};
@@ -29,5 +29,7 @@ pub fn list(printer: &mut Printer) {
     printer.function(Silu);
     printer.function(Exp);
     printer.function(Ln);
+    printer.function(Logistic);
+    printer.function(Gelu);
     printer.function(Update);
 }

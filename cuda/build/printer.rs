@@ -79,6 +79,7 @@ impl Analytic for Variable<'_> {
         ln => "logf",
         logistic => "logistic",
         softplus => "softplus",
+        erfc => "erfcf",
     }
 }
 

@@ -1,7 +1,9 @@
 //! The primitives that derivatives are written in.
 
-use super::{Attended, Function, View};
+use super::Attended;
+use super::{Function, Layers, View};
 use crate::device::{Device, DeviceError};
+use std::ops::Range;
 use wasserflow_core::backend::{CoefficientOn, Reals, Score};
 use wasserflow_core::score::{Network, Trace, Triple};
 use wasserflow_core::{Coefficient, Error, Shape};
@@ -61,8 +63,33 @@ impl<D: Calculus> Logits<'_, D> {
     }
 }
 
+/// The arguments of [`Update`](super::Update) for a run of parameters.
+pub struct Updating<'a, D: Device> {
+    /// The parameters, and the running means of their gradient and of its square.
+    pub arrays: [&'a mut Reals<D>; 3],
+    /// The gradient, which has their length.
+    pub gradient: &'a Reals<D>,
+    /// The elements of these to use.
+    pub range: Range<usize>,
+    /// One element: the squared norm that clipping goes by.
+    pub square_norm: &'a Reals<D>,
+    /// The function's coefficients.
+    pub coefficients: [D::Real; 6],
+}
+
+impl<D: Calculus> Updating<'_, D> {
+    /// Checks the lengths and the range.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let (length, range) = (D::length(self.gradient), &self.range);
+        let fits = self.arrays.iter().all(|array| D::length(array) == length)
+            && D::length(self.square_norm) == 1;
+        fits.then_some(()).ok_or(Error::Shape)?;
+        View::dense(1, range.len()).at(range.start).check(length)
+    }
+}
+
 /// A [`Device`] that a [`Tape`](super::Tape) can run on. Every primitive checks its views.
-pub trait Calculus: Device + Trace + Sized {
+pub trait Calculus: Layers + Trace {
     /// How many attention weights are worth holding at a time.
     const WEIGHTS: usize;
 
@@ -90,6 +117,30 @@ pub trait Calculus: Device + Trace + Sized {
         b: Source<'_, Self>,
         to: Target<'_, Self>,
     ) -> Result<(), DeviceError>;
+
+    /// [`Self::add`] to zeros, where `to` is the whole of its buffer.
+    fn set(
+        &mut self,
+        scale: Self::Real,
+        a: Source<'_, Self>,
+        b: Option<Source<'_, Self>>,
+        to: Target<'_, Self>,
+    ) -> Result<(), DeviceError> {
+        self.clear(to.0)?;
+        self.add(scale, a, b, to)
+    }
+
+    /// `to = scale a b`, the matrix product.
+    fn set_product(
+        &mut self,
+        scale: Self::Real,
+        a: Source<'_, Self>,
+        b: Source<'_, Self>,
+        to: Target<'_, Self>,
+    ) -> Result<(), DeviceError>;
+
+    /// Applies [`Update`](super::Update) in place.
+    fn update(&mut self, updating: Updating<'_, Self>) -> Result<(), DeviceError>;
 
     /// Writes the `O` results of a function, or their derivatives `by` one of its `I + K`
     /// arguments. The buffers are one row each, of one length.

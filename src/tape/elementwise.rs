@@ -22,6 +22,31 @@ impl<D: Calculus> Tape<'_, D> {
         })
     }
 
+    /// The first result of a function whose second result is the derivative of the first, which
+    /// takes one pass where [`Self::apply`] takes two.
+    pub fn activate<F: Function<1, 0, 2>>(&mut self, function: F, input: Matrix) -> Result<Matrix> {
+        let [rows, dim] = input.view.sizes;
+        let (length, input) = (Shape { rows, dim }.size()?, self.dense(input, rows, dim)?);
+        let value = self.output(length, [input])?;
+        let slope = self.memory.create(length, false);
+        self.write_over([value, slope], |on, memory, mut results| {
+            let arguments = [PerColumn(memory.get(input)?)];
+            on.evaluate(function, &arguments, None, &mut results)
+        })?;
+        let [value, slope, input] = [value, slope, input].map(|var| var.matrix(rows, dim));
+        self.note(slope.times(input), value)?;
+        Ok(value)
+    }
+
+    /// A variable that holds just this matrix, repeated if need be to fill these rows and columns.
+    pub(super) fn dense(&mut self, matrix: Matrix, rows: usize, dim: usize) -> Result<Var> {
+        let whole = self.memory.node(matrix.var)?.length == Shape { rows, dim }.size()?;
+        match whole && matrix.view == View::dense(rows, dim) {
+            true => Ok(matrix.var),
+            false => Ok(self.sum(rows, dim, &[matrix.into()])?.var),
+        }
+    }
+
     fn apply_kernel<const O: usize>(
         &mut self,
         inputs: &[Matrix],
@@ -32,13 +57,7 @@ impl<D: Calculus> Tape<'_, D> {
         let length = Shape { rows, dim }.size()?;
 
         // Every argument that is not one number becomes a whole variable.
-        let mut spread = |matrix: Matrix| -> Result<Var> {
-            let whole = self.memory.node(matrix.var)?.length == length;
-            match whole && matrix.view == View::dense(rows, dim) {
-                true => Ok(matrix.var),
-                false => Ok(self.sum(rows, dim, &[matrix.into()])?.var),
-            }
-        };
+        let mut spread = |matrix: Matrix| self.dense(matrix, rows, dim);
         let mut vars = Vec::with_capacity(inputs.len() + coefficients.len());
         for &input in inputs {
             if input.view.sizes != [rows, dim] {
@@ -54,7 +73,7 @@ impl<D: Calculus> Tape<'_, D> {
         }
 
         let evaluate = |tape: &mut Self, by, results: [Var; O]| {
-            tape.write(results, |on, memory, mut results| {
+            tape.write_over(results, |on, memory, mut results| {
                 let mut arguments = Vec::with_capacity(vars.len());
                 for (n, var) in vars.iter().enumerate() {
                     arguments.push(

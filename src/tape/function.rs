@@ -15,6 +15,8 @@ pub trait Analytic: Value + Div<Output = Self> {
     fn logistic(self) -> Self;
     /// `ln(1 + e^x)`.
     fn softplus(self) -> Self;
+    /// The complementary error function, `1 - erf x`.
+    fn erfc(self) -> Self;
 }
 
 /// `O` results from `I` inputs and `K` coefficients, at every element of a buffer.
@@ -159,5 +161,6 @@ impl<V: Analytic> Analytic for Dual<V> {
         ln: |x, y| x.constant(1.0) / x;
         logistic: |x, y| y * (x.constant(1.0) - y);
         softplus: |x, y| x.logistic();
+        erfc: |x, y| x.constant(-std::f64::consts::FRAC_2_SQRT_PI) * (-(x * x)).exp();
     }
 }

@@ -122,21 +122,55 @@ impl Function<1, 0, 1> for Ln {
     }
 }
 
-/// One AdamW update of a parameter and its two moments, given its gradient.
+/// `1 / (1 + e^-x)`.
+#[derive(Clone, Copy, Debug)]
+pub struct Logistic;
+
+impl Function<1, 0, 1> for Logistic {
+    const NAME: &'static str = "logistic";
+
+    #[inline(always)]
+    fn eval<V: Analytic>([x]: [V; 1], []: [V; 0]) -> [V; 1] {
+        [x.logistic()]
+    }
+}
+
+/// `x Φ(x)` and its derivative, where `Φ` is the normal distribution function (Hendrycks and Gimpel,
+/// arXiv 1606.08415).
+#[derive(Clone, Copy, Debug)]
+pub struct Gelu;
+
+impl Function<1, 0, 2> for Gelu {
+    const NAME: &'static str = "gelu";
+
+    #[inline(always)]
+    fn eval<V: Analytic>([x]: [V; 1], []: [V; 0]) -> [V; 2] {
+        use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
+        let z = x * x.constant(-FRAC_1_SQRT_2);
+        let share = z.erfc() * x.constant(0.5);
+        let density = (-(z * z)).exp() * x.constant(0.5 * FRAC_1_SQRT_2 * FRAC_2_SQRT_PI);
+        [x * share, share + x * density]
+    }
+}
+
+/// One AdamW update of a parameter and its two moments, given its gradient and a squared norm.
 ///
-/// The moments are kept free of their bias towards zero, so each moves by a `gain` of
-/// `(1 - β) / (1 - β^step)`. Coefficients: rate, weight decay, the two gains, epsilon.
+/// The gradient is first scaled by what brings that norm within a limit. The moments are kept free
+/// of their bias towards zero, so each moves by a `gain` of `(1 - β) / (1 - β^step)`.
+/// Coefficients: rate, weight decay, the two gains, epsilon, the limit.
 #[derive(Clone, Copy, Debug)]
 pub struct Update;
 
-impl Function<4, 5, 3> for Update {
+impl Function<5, 6, 3> for Update {
     const NAME: &'static str = "adamw";
 
     #[inline(always)]
     fn eval<V: Analytic>(
-        [parameter, mean, square, gradient]: [V; 4],
-        [rate, decay, mean_gain, square_gain, epsilon]: [V; 5],
+        [parameter, mean, square, gradient, square_norm]: [V; 5],
+        [rate, decay, mean_gain, square_gain, epsilon, limit]: [V; 6],
     ) -> [V; 3] {
+        let norm = square_norm.sqrt();
+        let gradient = gradient * limit.if_less(norm, limit / norm, norm.constant(1.0));
         let mean = mean + mean_gain * (gradient - mean);
         let square = square + square_gain * (gradient * gradient - square);
         let direction = mean / (square.sqrt() + epsilon) + decay * parameter;

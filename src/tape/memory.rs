@@ -4,6 +4,7 @@ use super::Calculus;
 use crate::device::{Device, DeviceError};
 use std::borrow::{Borrow, BorrowMut};
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use wasserflow_core::backend::Reals;
 use wasserflow_core::{Backend, Error};
@@ -36,6 +37,8 @@ pub(super) struct Node<D: Device> {
     pub active: bool,
     /// The value and the derivative. A missing array stands for zeros.
     arrays: [Option<Array<D>>; 2],
+    /// The value, where other tapes read it too. It is never written.
+    pub shared: Option<Arc<Array<D>>>,
     /// The value of a softmax bias, to more digits.
     pub wide: Option<D::WideArray>,
 }
@@ -106,6 +109,7 @@ impl<D: Calculus> Memory<D> {
             length,
             active,
             arrays: [None, None],
+            shared: None,
             wide: None,
         });
         Var { recording, slot }
@@ -130,9 +134,10 @@ impl<D: Calculus> Memory<D> {
 
     /// The variable's buffer, unless it is known to be zero.
     pub fn find(&self, var: Var) -> Result<Option<&Reals<D>>, Error> {
-        Ok(self.node(var)?.arrays[var.slot % 2]
-            .as_ref()
-            .map(Borrow::borrow))
+        let node = self.node(var)?;
+        let shared = node.shared.as_deref().filter(|_| var != var.d());
+        let array = node.arrays[var.slot % 2].as_ref().or(shared);
+        Ok(array.map(Borrow::borrow))
     }
 
     pub fn get(&self, var: Var) -> Result<&Reals<D>, Error> {
@@ -156,14 +161,23 @@ impl<D: Calculus> Memory<D> {
 
     /// Takes a variable's array away, to be written while others are read, and then [`Self::put`].
     pub fn take(&mut self, on: &mut D, var: Var) -> Result<Array<D>, DeviceError> {
-        let node = self.node_mut(var)?;
-        if let Some(array) = node.arrays[var.slot % 2].take() {
-            return Ok(array);
+        let zero = self.find(var)?.is_none();
+        let mut array = self.take_any(on, var)?;
+        if zero {
+            on.clear(array.borrow_mut())?;
         }
-        let length = node.length;
-        let mut array = self.any(on, length)?;
-        on.clear(array.borrow_mut())?;
         Ok(array)
+    }
+
+    /// As [`Self::take`], but a variable of zeros gets an array with any contents.
+    pub fn take_any(&mut self, on: &mut D, var: Var) -> Result<Array<D>, DeviceError> {
+        let node = self.node_mut(var)?;
+        let length = node.length;
+        match node.arrays[var.slot % 2].take() {
+            Some(array) => Ok(array),
+            None if node.shared.is_some() && var != var.d() => Err(Error::Shape.into()),
+            None => self.any(on, length),
+        }
     }
 
     pub fn put(&mut self, var: Var, array: Array<D>) -> Result<(), Error> {

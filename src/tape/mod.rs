@@ -28,6 +28,7 @@ mod elementwise;
 mod function;
 mod functions;
 mod interaction;
+mod layers;
 mod memory;
 mod network;
 mod ranks;
@@ -35,11 +36,12 @@ mod term;
 mod view;
 
 pub(crate) use calculus::common_length;
-pub use calculus::{Bias, Calculus, Logits, Source, Target};
+pub use calculus::{Bias, Calculus, Logits, Source, Target, Updating};
 pub use function::{Analytic, Function, Plain};
-pub use functions::{Exp, Ln, Silu, Softplus, Tanh, Update};
+pub use functions::{Exp, Gelu, Ln, Logistic, Silu, Softplus, Tanh, Update};
 pub use functions::{Gap, Rectify, Squash, Surprise};
 pub use interaction::Attended;
+pub use layers::{Embedding, Head, Indices, Layers, NORM_EPSILON, Norm};
 pub use memory::{Array, Var};
 pub(crate) use ranks::check_ranks;
 pub use term::{Matrix, Term};
@@ -47,9 +49,10 @@ pub use view::View;
 
 use crate::device::DeviceError;
 use memory::Memory;
-use std::borrow::BorrowMut;
-use wasserflow_core::Error;
+use std::borrow::{Borrow, BorrowMut};
+use std::sync::Arc;
 use wasserflow_core::backend::Reals;
+use wasserflow_core::{Error, Shape};
 
 pub(crate) type Result<T> = std::result::Result<T, DeviceError>;
 
@@ -84,14 +87,33 @@ pub struct Tape<'a, D: Calculus> {
     steps: Vec<Step<'a, D>>,
 }
 
+/// A tape between two recordings, which can move to another thread.
+pub(crate) struct Blank<D: Calculus>(D, Memory<D>);
+
+impl<D: Calculus> Blank<D> {
+    pub fn device(&mut self) -> &mut D {
+        &mut self.0
+    }
+
+    pub fn into_tape<'a>(self) -> Tape<'a, D> {
+        Tape {
+            device: self.0,
+            memory: self.1,
+            steps: Vec::new(),
+        }
+    }
+}
+
 impl<'a, D: Calculus> Tape<'a, D> {
     /// An empty tape.
     pub fn new(device: D) -> Self {
-        Self {
-            device,
-            memory: Memory::new(),
-            steps: Vec::new(),
-        }
+        Blank(device, Memory::new()).into_tape()
+    }
+
+    /// Clears the tape, and keeps its device and arrays.
+    pub(crate) fn into_blank(mut self) -> Blank<D> {
+        self.clear();
+        Blank(self.device, self.memory)
     }
 
     /// The device, for work that is not to be differentiated.
@@ -131,6 +153,39 @@ impl<'a, D: Calculus> Tape<'a, D> {
         let var = self.memory.create(D::length(buffer), true);
         self.add_buffer(buffer, var)?;
         Ok(var)
+    }
+
+    /// As [`Self::input`], with no copy: the tape holds on to the array until it is cleared.
+    pub fn input_shared(&mut self, array: &Arc<Array<D>>) -> Result<Var> {
+        let var = self.constant_shared(array)?;
+        self.memory.node_mut(var)?.active = true;
+        Ok(var)
+    }
+
+    /// As [`Self::constant`], with no copy.
+    pub fn constant_shared(&mut self, array: &Arc<Array<D>>) -> Result<Var> {
+        let var = self.memory.create(D::length((**array).borrow()), false);
+        self.memory.node_mut(var)?.shared = Some(Arc::clone(array));
+        Ok(var)
+    }
+
+    /// A copy of a matrix whose derivative is zero.
+    pub fn detach(&mut self, matrix: Matrix) -> Result<Matrix> {
+        let [rows, dim] = matrix.view.sizes;
+        let copy = self.memory.create(Shape { rows, dim }.size()?, false);
+        self.add(matrix.into(), copy.matrix(rows, dim))?;
+        self.materialise(copy)?;
+        Ok(copy.matrix(rows, dim))
+    }
+
+    /// Moves the array of a value or derivative out of the tape, which is left with zeros.
+    pub(crate) fn take(&mut self, var: Var) -> Result<Array<D>> {
+        self.memory.take(&mut self.device, var)
+    }
+
+    /// Gives the tape an array to use again.
+    pub(crate) fn recycle(&mut self, array: Array<D>) {
+        self.memory.recycle(array);
     }
 
     /// A variable's values, on the device.
@@ -223,8 +278,11 @@ impl<'a, D: Calculus> Tape<'a, D> {
 
     /// Gives a variable of zeros an array.
     fn materialise(&mut self, var: Var) -> Result<()> {
-        let array = self.memory.take(&mut self.device, var)?;
-        Ok(self.memory.put(var, array)?)
+        if self.memory.find(var)?.is_none() {
+            let array = self.memory.take(&mut self.device, var)?;
+            self.memory.put(var, array)?;
+        }
+        Ok(())
     }
 
     /// Lends `job` the buffers of some distinct variables to write, and all others to read.
@@ -233,7 +291,17 @@ impl<'a, D: Calculus> Tape<'a, D> {
         vars: [Var; N],
         job: impl FnOnce(&mut D, &Memory<D>, [&mut Reals<D>; N]) -> Result<T>,
     ) -> Result<T> {
-        let arrays = vars.map(|var| self.memory.take(&mut self.device, var));
+        vars.iter().try_for_each(|&var| self.materialise(var))?;
+        self.write_over(vars, job)
+    }
+
+    /// As [`Self::write`], for a job that writes every element and reads none.
+    fn write_over<const N: usize, T>(
+        &mut self,
+        vars: [Var; N],
+        job: impl FnOnce(&mut D, &Memory<D>, [&mut Reals<D>; N]) -> Result<T>,
+    ) -> Result<T> {
+        let arrays = vars.map(|var| self.memory.take_any(&mut self.device, var));
         if arrays.iter().any(Result::is_err) {
             let cause = arrays.into_iter().find_map(Result::err);
             return Err(cause.unwrap_or(Error::Capacity.into()));

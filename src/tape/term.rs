@@ -112,11 +112,11 @@ impl<D: Calculus> Tape<'_, D> {
         let length = Shape { rows, dim: columns }.size()?;
         let inputs = terms.iter().flat_map(|term| term.vars());
         let sum = self.output(length, inputs)?.matrix(rows, columns);
-        self.materialise(sum.var)?;
         for &term in terms {
             self.add(term, sum)?;
             self.note(term, sum)?;
         }
+        self.materialise(sum.var)?;
         Ok(sum)
     }
 
@@ -155,10 +155,21 @@ impl<D: Calculus> Tape<'_, D> {
             return Ok(());
         }
         let Term(scale, left, right) = term;
-        self.write([to.var], |on, memory, [buffer]| {
+        // The first term that fills a whole variable saves clearing it, and reading it back.
+        let [rows, columns] = to.view.sizes;
+        let dense = [View::dense(rows, columns), View::dense(columns, rows).t()];
+        let whole = rows.checked_mul(columns) == Some(memory.node(to.var)?.length);
+        let first = whole && dense.contains(&to.view) && memory.find(to.var)?.is_none();
+        if !first {
+            self.materialise(to.var)?;
+        }
+        self.write_over([to.var], |on, memory, [buffer]| {
             let (scale, to) = (D::Real::of(scale), (buffer, to.view));
             let (a, b) = ((memory.get(a)?, left.view), memory.get(b)?);
             match right {
+                Factor::None if first => on.set(scale, a, None, to),
+                Factor::Entries(right) if first => on.set(scale, a, Some((b, right.view)), to),
+                Factor::Matrix(right) if first => on.set_product(scale, a, (b, right.view), to),
                 Factor::None => on.add(scale, a, None, to),
                 Factor::Entries(right) => on.add(scale, a, Some((b, right.view)), to),
                 Factor::Matrix(right) => on.add_product(scale, a, (b, right.view), to),

@@ -3,7 +3,9 @@
 use crate::check::{Program, assert_close, check, normals, sizes, values};
 use wasserflow::core::Coefficient::{PerColumn, Uniform};
 use wasserflow::core::Element;
-use wasserflow::tape::{Calculus, Exp, Ln, Silu, Softplus, Tanh, Tape, Update, Var};
+use wasserflow::tape::{
+    Calculus, Exp, Gelu, Ln, Logistic, Silu, Softplus, Tanh, Tape, Update, Var,
+};
 
 /// Every kind of term, on windows, transposes and repeats of two variables.
 #[derive(Debug)]
@@ -91,11 +93,13 @@ impl Program for Functions {
         outputs.extend(tape.apply(Silu, [x], []).unwrap());
         outputs.extend(tape.apply(Ln, [outputs[4].t()], []).unwrap());
         let [a, b, c, d] = [0.1, 0.2, 0.3, 0.5].map(|c| Uniform(D::Real::of(c)));
-        let coefficients = [PerColumn(&inputs[1]), a, b, c, d];
+        let coefficients = [PerColumn(&inputs[1]), a, b, c, d, d];
         outputs.extend(
-            tape.apply(Update, [x, outputs[1], positive, x], coefficients)
+            tape.apply(Update, [x, outputs[1], positive, x, positive], coefficients)
                 .unwrap(),
         );
+        outputs.extend(tape.apply(Logistic, [x], []).unwrap());
+        outputs.extend(tape.apply(Gelu, [x], []).unwrap());
         outputs.iter().map(|matrix| matrix.var).collect()
     }
 }

@@ -65,7 +65,7 @@ pub fn values(program: &impl Program, inputs: &[Vec<f64>]) -> Vec<Vec<f64>> {
 pub struct Recording<D: Calculus> {
     pub tape: Tape<'static, D>,
     inputs: Vec<Var>,
-    outputs: Vec<Var>,
+    pub outputs: Vec<Var>,
 }
 
 impl<D: Calculus> Recording<D> {

@@ -2,6 +2,7 @@
 
 mod algebra;
 mod check;
+mod layers;
 mod operators;
 mod training;
 mod usage;
@@ -13,6 +14,9 @@ macro_rules! on_device {
             on_device!(@bodies $make, $attribute;
                 algebra::sums_and_products,
                 algebra::functions,
+                layers::norm_and_gelu,
+                layers::embedding_and_head,
+                layers::long_sums,
                 operators::step_and_shrinkage,
                 operators::far_particles_have_the_gradients_of_f64,
                 operators::attention,

@@ -7,7 +7,7 @@ use wasserflow::checkpoint::Stored;
 use wasserflow::device::DeviceError;
 use wasserflow::monitor::{Progress, Silent};
 use wasserflow::tape::{Calculus, Tape, Var};
-use wasserflow::train::{AdamW, Error, State};
+use wasserflow::train::{AdamW, Error, Group, Parts, State, Workers};
 
 const COUNT: usize = 11;
 
@@ -21,9 +21,18 @@ fn distance<D: Calculus>(tape: &mut Tape<'_, D>, x: Var, step: u64) -> Result<Va
 }
 
 pub fn adamw_matches_its_definition<D: Calculus>(device: impl Fn() -> D) {
+    let group = |range, rate, clipped| Group {
+        range,
+        rate,
+        decay: 0.0,
+        clipped,
+    };
     let settings = AdamW {
         warm_up: 5,
         decay: 0.1,
+        floor: 0.2,
+        clip: Some(7.0),
+        groups: vec![group(2..5, 3.0, true), group(8..10, 0.5, false)],
         ..AdamW::new(40, 0.05)
     };
     let (mut x, mut m, mut v) = (normals(99, COUNT), [0.0; COUNT], [0.0; COUNT]);
@@ -36,19 +45,30 @@ pub fn adamw_matches_its_definition<D: Calculus>(device: impl Fn() -> D) {
             &mut distance,
         )
         .unwrap();
+    let mut clipped = 0;
     for t in 1..=40 {
-        let cosine = (std::f64::consts::FRAC_PI_2 * f64::from(t - 1) / 40.0).cos();
-        let rate = 0.05 * f64::from(t.min(5)) / 5.0 * cosine * cosine;
-        for (i, target) in normals(t as u64 - 1, COUNT).into_iter().enumerate() {
-            let g = 2.0 * (x[i] - target);
+        let cosine = (std::f64::consts::FRAC_PI_2 * f64::from((t - 6).max(0)) / 35.0).cos();
+        let rate = 0.05 * f64::from(t.min(5)) / 5.0 * (0.2 + 0.8 * cosine * cosine);
+        let targets = normals(t as u64 - 1, COUNT);
+        let g: Vec<_> = (0..COUNT).map(|i| 2.0 * (x[i] - targets[i])).collect();
+        let squares = g[..8].iter().chain(&g[10..]).map(|g| g * g);
+        let clip = (7.0 / squares.sum::<f64>().sqrt()).min(1.0);
+        clipped += usize::from(clip < 1.0);
+        for i in 0..COUNT {
+            let (g, rate, decay) = match i {
+                2..5 => (clip * g[i], 3.0 * rate, 0.0),
+                8..10 => (g[i], 0.5 * rate, 0.0),
+                _ => (clip * g[i], rate, 0.1),
+            };
             (m[i], v[i]) = (0.9 * m[i] + 0.1 * g, 0.99 * v[i] + 0.01 * g * g);
             let (m, v) = (
                 m[i] / (1.0 - 0.9_f64.powi(t)),
                 v[i] / (1.0 - 0.99_f64.powi(t)),
             );
-            x[i] -= rate * (m / (v.sqrt() + 1e-8) + 0.1 * x[i]);
+            x[i] -= rate * (m / (v.sqrt() + 1e-8) + decay * x[i]);
         }
     }
+    assert!((5..35).contains(&clipped), "{clipped}");
     assert_close("parameters", &cast(state.parameters()), &x, 2e-6);
 }
 
@@ -63,7 +83,7 @@ pub fn a_resumed_run_equals_an_unbroken_one<D: Calculus<Real: Stored>>(device: i
         _ => ControlFlow::Break(()),
     };
     let outcome = settings.minimise(&mut tape, &mut broken, &mut stop, &mut distance);
-    assert!(matches!(outcome, Err(Error::Cancelled(_))) && broken.step() == 32);
+    assert!(matches!(outcome, Err(Error::Cancelled(_))) && broken.step() == 20);
 
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("state.safetensors");
@@ -91,4 +111,46 @@ fn a_huge_rate_is_reported_and_keeps_the_last_good_state() {
         &mut distance,
     );
     assert!(matches!(outcome, Err(Error::Settings)));
+}
+
+#[test]
+fn parts_add_up_to_the_whole_on_any_number_of_threads() {
+    let part =
+        |tape: &mut Tape<'_, Cpu<f32>>, x, step, part| distance(tape, x, 7 * step + part as u64);
+    let (settings, start) = (AdamW::new(40, 0.05), State::new(cast(&normals(99, COUNT))));
+    let [one, three] = [1, 3].map(|threads| {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+        pool.unwrap().install(|| {
+            let mut workers = Workers::new(|| Ok(Cpu::default()), threads).unwrap();
+            let (mut parts, mut state) = (Parts::new(&mut workers, 7, &part), start.clone());
+            let mut checks = Vec::new();
+            let outcome = settings.run(&mut parts, &mut state, &mut Silent, &mut |_, check| {
+                checks.push((check.state.step(), check.last, check.mean_loss));
+                Ok::<_, Error>(())
+            });
+            (outcome.unwrap(), state, checks)
+        })
+    });
+    assert_eq!(one, three);
+    let steps: Vec<_> = one.2.iter().map(|check| (check.0, check.1)).collect();
+    assert_eq!(steps, [(0, false), (16, false), (32, false), (40, true)]);
+
+    let (mut tape, mut whole, mut losses) = (Tape::new(Cpu::default()), start, Vec::new());
+    let outcome = settings.minimise(&mut tape, &mut whole, &mut Silent, &mut |tape, x, step| {
+        let terms: Vec<_> = (0..7)
+            .map(|n| part(tape, x, step, n).unwrap().matrix(1, 1).into())
+            .collect();
+        let total = tape.sum(1, 1, &terms)?.var;
+        losses.push(f64::from(tape.read(total)?[0]));
+        Ok(total)
+    });
+    let mean = losses[16..32].iter().sum::<f64>() / 16.0;
+    assert_close(
+        "loss",
+        &[one.0, one.2[2].2],
+        &[outcome.unwrap(), mean],
+        1e-5,
+    );
+    let [parts, whole] = [one.1, whole].map(|state| cast(state.parameters()));
+    assert_close("parameters", &parts, &whole, 1e-5);
 }

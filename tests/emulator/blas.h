@@ -28,7 +28,7 @@ BLAS cublasCreate_v2(void** handle) { return *handle = &the_handle, BLAS_SUCCESS
 BLAS cublasDestroy_v2(void*) { return BLAS_SUCCESS; }
 BLAS cublasSetStream_v2(void*, CUstream) { return BLAS_SUCCESS; }
 
-// C = alpha op(A) op(B) + beta C, summed in f32.
+// C = alpha op(A) op(B) + beta C, summed in f32. If beta is zero, C is not read.
 BLAS cublasSgemm_v2(void*, int transa, int transb, int m, int n, int k, const float* alpha, const float* A, int lda,
                     const float* B, int ldb, const float* beta, float* C, int ldc) {
   const std::lock_guard guard(lock);
@@ -38,7 +38,7 @@ BLAS cublasSgemm_v2(void*, int transa, int transb, int m, int n, int k, const fl
     for (int i = 0; i < m; i++) {
       float sum = 0;
       for (int l = 0; l < k; l++) sum += A[a.index(i, l)] * B[b.index(l, j)];
-      C[c.index(i, j)] = *alpha * sum + *beta * C[c.index(i, j)];
+      C[c.index(i, j)] = *alpha * sum + (*beta == 0 ? 0 : *beta * C[c.index(i, j)]);
     }
   }
   return log("sgemm"), BLAS_SUCCESS;

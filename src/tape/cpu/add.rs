@@ -1,14 +1,39 @@
 //! `to += scale a ∘ b` over strided matrices, a line at a time.
 
-use crate::tape::View;
+use crate::tape::{Result, View};
 use fearless_simd::{Level, dispatch};
 use wasserflow_core::Real;
 
 /// Partial sums in a dot product. They do not depend on the instruction set, so nor do its bits.
 const SUMS: usize = 16;
 
+/// Unless told to `KEEP` what `to` holds, it starts from zeros, and `to` is its whole buffer.
+pub(super) fn add<T: Real, const KEEP: bool>(
+    scale: T,
+    (a, of_a): (&[T], View),
+    b: Option<(&[T], View)>,
+    (to, of_to): (&mut [T], View),
+) -> Result<()> {
+    let one = [T::one()];
+    let (b, of_b) = b.unwrap_or((&one, View::dense(1, 1)));
+    let views = View::stretch([(of_a, a.len()), (of_b, b.len()), (of_to, to.len())])?;
+    if !KEEP && views[2].sizes != of_to.sizes {
+        to.fill(T::zero());
+        lines::<T, true>(scale, a, b, to, views);
+    } else {
+        lines::<T, KEEP>(scale, a, b, to, views);
+    }
+    Ok(())
+}
+
 /// The views have one size, and a stride of zero where they are repeated.
-pub(super) fn add<T: Real>(scale: T, a: &[T], b: &[T], to: &mut [T], mut views: [View; 3]) {
+fn lines<T: Real, const KEEP: bool>(
+    scale: T,
+    a: &[T],
+    b: &[T],
+    to: &mut [T],
+    mut views: [View; 3],
+) {
     // Lines run along the axis whose entries are adjacent, unless those are too few to matter.
     let merit = |axis: usize| {
         let size = views[0].sizes[axis];
@@ -35,34 +60,53 @@ pub(super) fn add<T: Real>(scale: T, a: &[T], b: &[T], to: &mut [T], mut views: 
     let strides = [va.strides[1], vb.strides[1], vt.strides[1]];
     dispatch!(Level::new(), _simd => for i in 0..lines {
         let (a, b) = (&a[va.index(i, 0)..], &b[vb.index(i, 0)..]);
-        line(scale, a, b, &mut to[vt.index(i, 0)..], length, strides);
+        line::<T, KEEP>(scale, a, b, &mut to[vt.index(i, 0)..], length, strides);
     });
 }
 
 #[inline(always)]
-fn line<T: Real>(scale: T, a: &[T], b: &[T], to: &mut [T], length: usize, strides: [usize; 3]) {
+fn line<T: Real, const KEEP: bool>(
+    scale: T,
+    a: &[T],
+    b: &[T],
+    to: &mut [T],
+    length: usize,
+    strides: [usize; 3],
+) {
+    let put = |to: &mut T, term: T| *to = if KEEP { *to + term } else { term };
     match strides {
         [1, 1, 1] => {
             for ((to, &a), &b) in to[..length].iter_mut().zip(a).zip(b) {
-                *to = *to + scale * a * b;
+                put(to, scale * a * b);
             }
         }
-        [1, 0, 1] => add_scaled(&mut to[..length], scale * b[0], a),
+        [1, 0, 1] => {
+            let scale = scale * b[0];
+            for (to, &a) in to[..length].iter_mut().zip(a) {
+                put(to, scale * a);
+            }
+        }
         [0, 0, 1] => {
             let term = scale * a[0] * b[0];
             for to in &mut to[..length] {
-                *to = *to + term;
+                put(to, term);
             }
         }
-        [1, 1, 0] => to[0] = to[0] + scale * total(&a[..length], &b[..length], |a, b| a * b),
-        [1, 0, 0] => to[0] = to[0] + scale * b[0] * total(&a[..length], &a[..length], |a, _| a),
+        [1, 1, 0] => put(
+            &mut to[0],
+            scale * total(&a[..length], &b[..length], |a, b| a * b),
+        ),
+        [1, 0, 0] => put(
+            &mut to[0],
+            scale * b[0] * total(&a[..length], &a[..length], |a, _| a),
+        ),
         [sa, sb, 0] => {
             let terms = (0..length).map(|j| (a[j * sa] * b[j * sb]).to::<f64>());
-            to[0] = to[0] + scale * T::of(terms.sum());
+            put(&mut to[0], scale * T::of(terms.sum()));
         }
         [sa, sb, st] => {
             for j in 0..length {
-                to[j * st] = to[j * st] + scale * a[j * sa] * b[j * sb];
+                put(&mut to[j * st], scale * a[j * sa] * b[j * sb]);
             }
         }
     }

@@ -1,22 +1,28 @@
 //! The primitives of derivatives on the CPU. Their bits do not depend on the number of threads.
 
 mod add;
+mod head;
 mod interaction;
+mod layers;
 mod ranks;
 mod trace;
+mod update;
 mod weights;
 
 use super::function::evaluate;
-use super::{Analytic, Calculus, Function, Logits, Result, View, common_length};
+use super::{Analytic, Calculus, Function, Logits, Result, Updating, View, common_length};
 use super::{Attended, check_ranks};
 use crate::Cpu;
-use crate::linalg::add_product;
+use crate::linalg::product;
 use faer::traits::RealField;
-use faer::{MatMut, MatRef};
+use faer::{Accum, MatMut, MatRef};
 use fearless_simd::{Level, dispatch, prelude::*};
 use wasserflow_core::Coefficient::{self, PerColumn, Uniform};
+use wasserflow_core::Error;
 use wasserflow_core::Shape;
 use wasserflow_core::cpu::Tuned;
+use wasserflow_core::formula::Value;
+use wasserflow_core::number::Format;
 use wasserflow_core::score::{Network, Triple};
 use wasserflow_core::simd::{self, Lane, Lanes, Vector, load_padded, splat, store_head};
 
@@ -48,6 +54,25 @@ impl<T: Lane, S: Simd> Analytic for Lanes<T, S> {
     fn softplus(self) -> Self {
         simd::softplus(self)
     }
+
+    #[inline(always)]
+    fn erfc(mut self) -> Self {
+        if T::FORMAT == Format::F64 {
+            for x in self.0.as_mut_slice() {
+                *x = T::of(libm::erfc(x.to()));
+            }
+            return self;
+        }
+        // Abramowitz and Stegun's formula 7.1.26, with an absolute error below 1.5e-7.
+        let (x, one) = (self, self.constant(1.0));
+        let t = one.0 / x.0.abs().mul_add(x.constant(0.327_591_1).0, one.0);
+        let mut series = x.constant(1.061_405_429).0;
+        for c in [-1.453_152_027, 1.421_413_741, -0.284_496_736, 0.254_829_592] {
+            series = series.mul_add(t, x.constant(c).0);
+        }
+        let tail = Self(series * t, x.1) * (-(x * x)).exp();
+        x.if_less(x.constant(0.0), x.constant(2.0) - tail, tail)
+    }
 }
 
 impl<T: Tuned + RealField> Calculus for Cpu<T> {
@@ -70,11 +95,17 @@ impl<T: Tuned + RealField> Calculus for Cpu<T> {
         b: Option<(&[T], View)>,
         to: (&mut [T], View),
     ) -> Result<()> {
-        let one = [T::of(1.0)];
-        let b = b.unwrap_or((&one, View::dense(1, 1)));
-        let views = View::stretch([(a.1, a.0.len()), (b.1, b.0.len()), (to.1, to.0.len())])?;
-        add::add(scale, a.0, b.0, to.0, views);
-        Ok(())
+        add::add::<T, true>(scale, a, b, to)
+    }
+
+    fn set(
+        &mut self,
+        scale: T,
+        a: (&[T], View),
+        b: Option<(&[T], View)>,
+        to: (&mut [T], View),
+    ) -> Result<()> {
+        add::add::<T, false>(scale, a, b, to)
     }
 
     fn add_product(
@@ -84,20 +115,22 @@ impl<T: Tuned + RealField> Calculus for Cpu<T> {
         b: (&[T], View),
         to: (&mut [T], View),
     ) -> Result<()> {
-        View::check_product([(a.1, a.0.len()), (b.1, b.0.len()), (to.1, to.0.len())])?;
-        let (buffer, view) = to;
-        if !view.is_row_major() {
-            return self.add_product(scale, (b.0, b.1.t()), (a.0, a.1.t()), (buffer, view.t()));
-        }
-        let ([rows, columns], buffer) = (view.sizes, &mut buffer[view.offset..]);
-        let transpose =
-            MatMut::from_column_major_slice_with_stride_mut(buffer, columns, rows, view.pitch());
-        add_product(
-            transpose,
-            scale,
-            matrix(b).transpose(),
-            matrix(a).transpose(),
-        );
+        multiply(Accum::Add, scale, a, b, to)
+    }
+
+    fn set_product(
+        &mut self,
+        scale: T,
+        a: (&[T], View),
+        b: (&[T], View),
+        to: (&mut [T], View),
+    ) -> Result<()> {
+        multiply(Accum::Replace, scale, a, b, to)
+    }
+
+    fn update(&mut self, updating: Updating<'_, Self>) -> Result<()> {
+        updating.check()?;
+        update::update(updating);
         Ok(())
     }
 
@@ -109,8 +142,12 @@ impl<T: Tuned + RealField> Calculus for Cpu<T> {
         results: &mut [&mut [T]],
     ) -> Result<()> {
         let length = common_length::<Self>(arguments, results, [I + K, O])?;
-        dispatch!(Level::new(), simd => {
-            evaluate_lanes::<T, _, F, I, K, O>(simd, length, arguments, by, results)
+        let results: &mut [&mut [T]; O] = results.try_into().map_err(|_| Error::Shape)?;
+        let results = results.each_mut().map(|result| &mut **result);
+        dispatch!(Level::new(), simd => match by {
+            // Known to have no derivative, the function compiles to its plain arithmetic.
+            None => evaluate_lanes::<T, _, F, I, K, O>(simd, length, arguments, None, results),
+            _ => evaluate_lanes::<T, _, F, I, K, O>(simd, length, arguments, by, results),
         });
         Ok(())
     }
@@ -150,6 +187,27 @@ impl<T: Tuned + RealField> Calculus for Cpu<T> {
     }
 }
 
+/// `to (+)= scale a b`.
+fn multiply<T: Tuned + RealField>(
+    accumulate: Accum,
+    scale: T,
+    a: (&[T], View),
+    b: (&[T], View),
+    (buffer, view): (&mut [T], View),
+) -> Result<()> {
+    View::check_product([(a.1, a.0.len()), (b.1, b.0.len()), (view, buffer.len())])?;
+    if !view.is_row_major() {
+        let (a, b) = ((b.0, b.1.t()), (a.0, a.1.t()));
+        return multiply(accumulate, scale, a, b, (buffer, view.t()));
+    }
+    let ([rows, columns], buffer) = (view.sizes, &mut buffer[view.offset..]);
+    let transpose =
+        MatMut::from_column_major_slice_with_stride_mut(buffer, columns, rows, view.pitch());
+    let (a, b) = (matrix(a).transpose(), matrix(b).transpose());
+    product(transpose, accumulate, scale, b, a);
+    Ok(())
+}
+
 fn matrix<T>((buffer, view): (&[T], View)) -> MatRef<'_, T> {
     if !view.is_row_major() {
         return matrix((buffer, view.t())).transpose();
@@ -164,7 +222,7 @@ fn evaluate_lanes<T: Lane, S: Simd, F, const I: usize, const K: usize, const O: 
     length: usize,
     arguments: &[Coefficient<'_, T>],
     by: Option<usize>,
-    results: &mut [&mut [T]],
+    mut results: [&mut [T]; O],
 ) where
     F: Function<I, K, O>,
 {
