@@ -42,6 +42,16 @@ constants! {
     /// The most layers of a network, with its output.
     MAX_LAYERS = 32;
 
+    /// Threads in a block of the kernels of accelerated attention: a warp for 16 of its own rows.
+    TILE_THREADS = 128;
+    /// The tokens whose results such a block gathers, and those that it reads at a time.
+    OWN_ROWS = 64;
+    OTHER_ROWS = 32;
+    /// The coordinates that it holds at a time.
+    SLAB = 64;
+    /// Floats added to a row of its tiles, so that eight rows fall in different banks.
+    TILE_PAD = 4;
+
     /// Scores are `q · k`.
     DOT = 0;
     /// Scores are `-|q - k|²`.
@@ -293,6 +303,74 @@ structs! {
         run: u32,
         /// The length of the groups within which this pass compares.
         group: u32,
+    }
+
+    /// The softmax force or multi-head attention, or the adjoint of one.
+    struct Pairs {
+        q: Rows,
+        k: Rows,
+        v: Rows,
+        out: Rows,
+        out_bar: Rows,
+        /// The adjoints of `q`, `k` and `v`.
+        bars: Array<Rows, 3>,
+        /// `[batch][past + row]`.
+        kappa: Pointer<f32>,
+        kappa_bar: Pointer<f32>,
+        /// `[batch][past]`: the log masses of the past tokens.
+        earlier: Pointer<f32>,
+        /// `[batch][row][head]`.
+        log_mass: Pointer<f32>,
+        /// For the force, the adjoint of `log_mass`. For attention, `out · out_bar` within each head.
+        row_bar: Pointer<f32>,
+        rows: u32,
+        past: u32,
+        heads: u32,
+        /// Coordinates in a head.
+        width: u32,
+        causal: u32,
+        /// Whether products go to the tensor cores.
+        tensor: u32,
+    }
+
+    /// Linear attention, in chunks of `OWN_ROWS` tokens.
+    struct Chunks {
+        q: Rows,
+        k: Rows,
+        v: Rows,
+        out: Rows,
+        /// `[batch][dim][dim]`: `Σ k vᵀ` over the past tokens. Null if there is none.
+        state: Pointer<f32>,
+        /// `[batch][chunk][dim][dim]`: that over each chunk, and then over the others that it sees.
+        sums: Pointer<f32>,
+        batches: u32,
+        rows: u32,
+        past: u32,
+        dim: u32,
+        causal: u32,
+        /// Whether a token sums over those that see it, each with its own divisor.
+        reversed: u32,
+        /// Zero stands for the number of tokens seen.
+        divisor: f32,
+        tensor: u32,
+    }
+
+    /// An operation on each row of the clouds `a` and `b`.
+    struct RowWise {
+        a: Rows,
+        /// The matrix, in a projection.
+        b: Rows,
+        out: Rows,
+        /// A number a row.
+        numbers: Pointer<f32>,
+        /// The weights of `a`, of `b` and, if it `keeps` any, of `out`.
+        weights: Array<f32, 3>,
+        keeps: u32,
+        transposed: u32,
+        rows: u32,
+        dim: u32,
+        /// Threads that share a row: a power of two up to 32.
+        lanes: u32,
     }
 
     /// An affine map. All is zero if it is absent.

@@ -10,6 +10,7 @@ mod buffer;
 mod calculus;
 mod device;
 mod error;
+mod forces;
 mod interaction;
 mod launch;
 mod layers;

@@ -20,6 +20,7 @@ pub mod shrinkage;
 #[cfg(feature = "simd")]
 pub mod simd;
 pub mod simplex;
+pub mod symp;
 mod workspace;
 
 pub use backend::{Backend, Coefficient, Kernel, Shape};

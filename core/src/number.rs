@@ -34,7 +34,7 @@ pub trait Element:
 }
 
 /// A type that sums are taken in: `f32` or `f64`.
-pub trait Real: Element + FloatCore + Value {}
+pub trait Real: Element + FloatCore + Value + From<f32> {}
 
 impl Element for f16 {
     const FORMAT: Format = Format::F16;
@@ -98,8 +98,27 @@ real!(f32, F32, of_f32);
 real!(f64, F64, of);
 
 mod sealed {
-    pub trait Sealed {}
+    /// A pair of methods that give a slice back as one of `$type`, if that is what it is.
+    macro_rules! view {
+        ($type:ty, $read:ident, $write:ident, |$slice:pat_param| $result:expr) => {
+            fn $read($slice: &[Self]) -> Option<&[$type]> {
+                $result
+            }
+            fn $write($slice: &mut [Self]) -> Option<&mut [$type]> {
+                $result
+            }
+        };
+    }
+
+    pub trait Sealed: Sized {
+        view!(f32, as_f32, as_f32_mut, |_| None);
+        view!(f64, as_f64, as_f64_mut, |_| None);
+    }
     impl Sealed for half::f16 {}
-    impl Sealed for f32 {}
-    impl Sealed for f64 {}
+    impl Sealed for f32 {
+        view!(f32, as_f32, as_f32_mut, |slice| Some(slice));
+    }
+    impl Sealed for f64 {
+        view!(f64, as_f64, as_f64_mut, |slice| Some(slice));
+    }
 }

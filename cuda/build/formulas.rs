@@ -7,6 +7,7 @@ use wasserflow_core::formula::{Convert, Drift};
 use wasserflow_core::rwpo::{Blend, KeyBias};
 use wasserflow_core::score::{Activation, RungeKutta};
 use wasserflow_core::shrinkage::Shrink;
+use wasserflow_core::symp::{MeanDecay, Sine};
 
 /// The activations of the trace kernel.
 pub const ACTIVATIONS: [Activation; 3] = [Activation::Tanh, Activation::Softplus, Activation::Silu];
@@ -19,6 +20,8 @@ pub fn list(printer: &mut Printer) {
     printer.map(Shrink);
     printer.map(Blend);
     printer.map(RungeKutta);
+    printer.function(crate::function::Plain(MeanDecay));
+    printer.function(crate::function::Plain(Sine));
     printer.bias(KeyBias);
     printer.function(Gap);
     printer.function(Rectify);

@@ -11,7 +11,7 @@ use wasserflow_core::{Backend, Coefficient, Element, Error, Shape};
 
 impl<D: Calculus> Tape<'_, D> {
     /// A variable as a matrix, if it has exactly that many elements.
-    fn whole(&self, var: Var, shape: Shape) -> Result<Matrix> {
+    pub(super) fn whole(&self, var: Var, shape: Shape) -> Result<Matrix> {
         shape.check([self.memory.node(var)?.length])?;
         Ok(var.matrix(shape.rows, shape.dim))
     }

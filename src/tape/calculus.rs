@@ -6,6 +6,7 @@ use crate::device::{Device, DeviceError};
 use std::ops::Range;
 use wasserflow_core::backend::{CoefficientOn, Reals, Score};
 use wasserflow_core::score::{Network, Trace, Triple};
+use wasserflow_core::symp::Adjoints;
 use wasserflow_core::{Coefficient, Error, Shape};
 
 /// A matrix on device `D`, for reading.
@@ -89,7 +90,7 @@ impl<D: Calculus> Updating<'_, D> {
 }
 
 /// A [`Device`] that a [`Tape`](super::Tape) can run on. Every primitive checks its views.
-pub trait Calculus: Layers + Trace {
+pub trait Calculus: Layers + Trace + Adjoints {
     /// How many attention weights are worth holding at a time.
     const WEIGHTS: usize;
 

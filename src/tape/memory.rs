@@ -144,6 +144,14 @@ impl<D: Calculus> Memory<D> {
         self.find(var)?.ok_or(Error::Empty)
     }
 
+    pub fn get_all<const N: usize>(&self, vars: [Var; N]) -> Result<[&Reals<D>; N], Error> {
+        let mut buffers = [self.get(vars[0])?; N];
+        for (buffer, var) in buffers.iter_mut().zip(vars) {
+            *buffer = self.get(var)?;
+        }
+        Ok(buffers)
+    }
+
     /// An array with any contents.
     pub fn any(&mut self, on: &mut D, length: usize) -> Result<Array<D>, DeviceError> {
         let spare = self.spare.get_mut(&length);

@@ -25,6 +25,7 @@ mod backend;
 mod calculus;
 mod cpu;
 mod elementwise;
+mod forces;
 mod function;
 mod functions;
 mod interaction;
@@ -34,6 +35,7 @@ mod network;
 mod ranks;
 mod term;
 mod view;
+mod weight;
 
 pub(crate) use calculus::common_length;
 pub use calculus::{Bias, Calculus, Logits, Source, Target, Updating};
@@ -46,6 +48,7 @@ pub use memory::{Array, Var};
 pub(crate) use ranks::check_ranks;
 pub use term::{Matrix, Term};
 pub use view::View;
+pub use weight::Weight;
 
 use crate::device::DeviceError;
 use memory::Memory;

@@ -4,6 +4,7 @@ mod algebra;
 mod check;
 mod layers;
 mod operators;
+mod symp;
 mod training;
 mod usage;
 
@@ -22,6 +23,8 @@ macro_rules! on_device {
                 operators::attention,
                 operators::one_key_or_none_gives_exact_gradients,
                 operators::trace_and_steps,
+                symp::attentions,
+                symp::steps_with_learned_scalars,
                 training::adamw_matches_its_definition,
                 training::a_resumed_run_equals_an_unbroken_one,
                 usage::misfits_are_refused,

@@ -12,6 +12,7 @@ mod program;
 mod rwpo;
 mod score;
 mod shrinkage;
+mod symp;
 mod tolerance;
 
 /// Makes a module of tests that runs every body on the device that `$make` gives.

@@ -6,7 +6,9 @@ mod coordinate;
 mod executor;
 mod joint;
 mod map;
+mod product;
 mod softmax;
+mod symp;
 #[doc(hidden)]
 pub mod tile;
 mod trace;
@@ -93,10 +95,23 @@ pub trait Tuned: Lane {
         count: usize,
         room: &mut Room<'_, Self>,
     ) -> Row<Self>;
+
+    #[doc(hidden)]
+    fn multiply(level: Level, product: product::Product<'_, Self>, to: (&mut [Self], usize));
+
+    #[doc(hidden)]
+    fn move_tokens(job: symp::Job, fork: &dyn Fork, memory: symp::Lent<'_, Self>);
+
+    /// The same buffer, if `E` is this precision.
+    #[doc(hidden)]
+    fn own<E: Element>(buffer: &[E]) -> Option<&[Self]>;
+
+    #[doc(hidden)]
+    fn own_mut<E: Element>(buffer: &mut [E]) -> Option<&mut [Self]>;
 }
 
 macro_rules! tuned {
-    ($type:ty) => {
+    ($type:ty, $own:ident, $own_mut:ident) => {
         impl Tuned for $type {
             #[inline(never)]
             fn interact(
@@ -140,11 +155,33 @@ macro_rules! tuned {
             ) -> Row<Self> {
                 trace::run(level, net, count, room)
             }
+
+            #[inline(never)]
+            fn multiply(
+                level: Level,
+                product: product::Product<'_, Self>,
+                to: (&mut [Self], usize),
+            ) {
+                product.run(level, to);
+            }
+
+            #[inline(never)]
+            fn move_tokens(job: symp::Job, fork: &dyn Fork, memory: symp::Lent<'_, Self>) {
+                job.run(fork, memory);
+            }
+
+            fn own<E: Element>(buffer: &[E]) -> Option<&[Self]> {
+                E::$own(buffer)
+            }
+
+            fn own_mut<E: Element>(buffer: &mut [E]) -> Option<&mut [Self]> {
+                E::$own_mut(buffer)
+            }
         }
     };
 }
-tuned!(f32);
-tuned!(f64);
+tuned!(f32, as_f32, as_f32_mut);
+tuned!(f64, as_f64, as_f64_mut);
 
 /// The arguments of [`Backend::interact`], with their lengths checked.
 #[doc(hidden)]

@@ -6,6 +6,7 @@ mod float;
 mod interact;
 mod pair;
 mod softmax;
+mod symp;
 mod trace;
 
 pub use float::Float;

@@ -1,0 +1,267 @@
+//! A kernel's buffers, and how sequences and scratch memory are shared among threads.
+
+use super::pairs::{Head, Line, Room};
+use super::{force, heads, pull, scan};
+use crate::cpu::executor::{Arena, Fork, Per, Split, enter, join};
+use crate::cpu::map::convert;
+use crate::cpu::{Cpu, Executor, Tuned};
+use crate::symp::{Divisor, Tokens};
+use crate::{Element, Error};
+use core::ops::Range;
+use fearless_simd::Level;
+
+#[derive(Clone, Copy)]
+pub(super) enum Kernel {
+    Force,
+    PullForce,
+    Heads(usize),
+    PullHeads(usize),
+    Scan { divisor: Divisor, reversed: bool },
+    Project { transposed: bool },
+}
+
+/// The buffers of any kernel, for whole sequences. Those that it has no use for are empty.
+pub(super) struct Operands<'a, E, T> {
+    pub qkv: [&'a [E]; 3],
+    /// An attention's output, and its adjoint.
+    pub attended: &'a [E],
+    pub out_bar: &'a [E],
+    pub kappa: &'a [T],
+    /// That of the past tokens, or in an adjoint that of all.
+    pub log_mass: &'a [T],
+    pub log_mass_bar: &'a [T],
+    pub matrix: &'a [T],
+    /// The output, or the adjoints of `qkv`.
+    pub out: [&'a mut [E]; 3],
+    /// The output in working precision: log masses, the adjoint of `kappa`, or a state.
+    pub sums: &'a mut [T],
+}
+
+impl<'a, E, T> Operands<'a, E, T> {
+    pub fn new(qkv: [&'a [E]; 3], out: &'a mut [E]) -> Self {
+        Self {
+            qkv,
+            attended: &[],
+            out_bar: &[],
+            kappa: &[],
+            log_mass: &[],
+            log_mass_bar: &[],
+            matrix: &[],
+            out: [out, &mut [], &mut []],
+            sums: &mut [],
+        }
+    }
+}
+
+/// The operands of this many sequences.
+struct Batches<'a, T>(Operands<'a, T, T>, usize);
+
+impl<T: Send + Sync> Split for Batches<'_, T> {
+    fn split(self, items: usize) -> (Self, Self) {
+        fn cut<'a, T>(x: &mut &'a [T], [items, of]: [usize; 2]) -> &'a [T] {
+            x.split_off(..x.len() / of * items).unwrap_or_default()
+        }
+        fn cut_mut<'a, T>(x: &mut &'a mut [T], [items, of]: [usize; 2]) -> &'a mut [T] {
+            x.split_off_mut(..x.len() / of * items).unwrap_or_default()
+        }
+        let Self(mut rest, count) = self;
+        let share = [items, count];
+        let first = Operands {
+            qkv: rest.qkv.each_mut().map(|x| cut(x, share)),
+            attended: cut(&mut rest.attended, share),
+            out_bar: cut(&mut rest.out_bar, share),
+            kappa: cut(&mut rest.kappa, share),
+            log_mass: cut(&mut rest.log_mass, share),
+            log_mass_bar: cut(&mut rest.log_mass_bar, share),
+            matrix: rest.matrix,
+            out: rest.out.each_mut().map(|x| cut_mut(x, share)),
+            sums: cut_mut(&mut rest.sums, share),
+        };
+        (Self(first, items), Self(rest, count - items))
+    }
+}
+
+/// Calls `task` with each item's index, its share of `buffers`, and at least one slot of `scratch`.
+/// There are as many tasks side by side as slots.
+pub(super) fn spread<B: Split, T: Send>(
+    fork: &dyn Fork,
+    items: Range<usize>,
+    mut buffers: B,
+    Per(scratch, slot): Per<'_, T>,
+    task: &(dyn Fn(usize, B, &mut [T]) + Sync),
+) {
+    let slots = scratch.len() / slot;
+    if items.len() > 1 && slots > 1 {
+        let half = items.len() / 2;
+        let (middle, (head, tail)) = (items.start + half, buffers.split(half));
+        let (left, right) = Per(scratch, slot).split((slots * half / items.len()).max(1));
+        return join(
+            fork,
+            || spread(fork, items.start..middle, head, left, task),
+            || spread(fork, middle..items.end, tail, right, task),
+        );
+    }
+    for item in items {
+        let share;
+        (share, buffers) = buffers.split(1);
+        task(item, share, scratch);
+    }
+}
+
+/// A kernel, and how its work is cut up. Its bits do not depend on `slots`.
+#[doc(hidden)]
+#[derive(Clone, Copy)]
+pub struct Job {
+    kernel: Kernel,
+    head: Head,
+    nanoseconds: usize,
+    /// The tasks that have scratch memory at a time, and the lines of each.
+    slots: usize,
+    slot: usize,
+}
+
+impl Job {
+    fn new(level: Level, kernel: Kernel, tokens: Tokens, threads: usize) -> Self {
+        let Tokens {
+            batches, rows, dim, ..
+        } = tokens;
+        let (heads, partners) = match kernel {
+            Kernel::Force => (1, tokens.keys()),
+            Kernel::PullForce => (1, 3 * rows),
+            Kernel::Heads(heads) => (heads, tokens.keys()),
+            Kernel::PullHeads(heads) => (heads, 3 * rows),
+            Kernel::Scan { .. } | Kernel::Project { .. } => (1, dim),
+        };
+        let head = Head::new(level, tokens, heads);
+        let nanoseconds = (batches * rows).saturating_mul(partners.saturating_mul(dim + 16)) / 64;
+        // A small job is not worth waking threads for. A few long sequences are cut into tiles.
+        let tasks = match threads > 1 && nanoseconds > 300_000 {
+            false => 1,
+            true if batches.is_multiple_of(threads) || batches > 4 * threads => {
+                batches.min(2 * threads)
+            }
+            true => 4 * threads,
+        };
+        let (slots, slot) = match kernel {
+            Kernel::Force if tokens.causal && tasks <= batches => {
+                (tasks, Room::<()>::lines(head, tokens.keys()))
+            }
+            Kernel::Force | Kernel::Heads(_) => (tasks, Room::<()>::lines(head, 0)),
+            Kernel::PullForce | Kernel::PullHeads(_) => (
+                tasks.min(batches),
+                pull::lines(head, matches!(kernel, Kernel::PullForce)),
+            ),
+            Kernel::Scan { .. } | Kernel::Project { .. } => (tasks.min(batches), scan::lines(dim)),
+        };
+        Self {
+            kernel,
+            head,
+            nanoseconds,
+            slots,
+            slot,
+        }
+    }
+
+    /// Runs the kernel on operands that have been checked.
+    #[inline(always)]
+    pub(in crate::cpu) fn run<T: Tuned>(self, fork: &dyn Fork, Lent(all, scratch): Lent<'_, T>) {
+        let (head, batches) = (self.head, self.head.tokens.batches);
+        let worth = if self.nanoseconds > 300_000 {
+            self.nanoseconds
+        } else {
+            0
+        };
+        enter(fork, worth, |fork| {
+            let task = |_, Batches(one, _): Batches<'_, T>, scratch: &mut [Line<T>]| {
+                let slots = Per(scratch, self.slot);
+                match self.kernel {
+                    Kernel::Force => force::run(head, fork, one, slots),
+                    Kernel::Heads(_) => heads::run(head, fork, one, slots),
+                    Kernel::PullForce | Kernel::PullHeads(_) => pull::run(head, fork, one, slots.0),
+                    Kernel::Scan { divisor, reversed } => {
+                        scan::run(head, divisor, reversed, one, slots.0);
+                    }
+                    Kernel::Project { transposed } => scan::project(head, transposed, one, slots.0),
+                }
+            };
+            let scratch = Per(scratch, self.slot);
+            spread(fork, 0..batches, Batches(all, batches), scratch, &task);
+        });
+    }
+}
+
+/// The memory of a [`Job`].
+#[doc(hidden)]
+pub struct Lent<'a, T>(Operands<'a, T, T>, &'a mut [Line<T>]);
+
+impl<T: Tuned, X: Executor> Cpu<T, X> {
+    pub(super) fn run<E: Element>(
+        &mut self,
+        kernel: Kernel,
+        tokens: Tokens,
+        operands: Operands<'_, E, T>,
+    ) -> Result<(), Error> {
+        let job = Job::new(
+            self.level,
+            kernel,
+            tokens,
+            self.executor.lend(0)?.1.threads(),
+        );
+        let Operands {
+            qkv: [q, k, v],
+            attended,
+            out_bar,
+            mut out,
+            ..
+        } = operands;
+        let (inputs, foreign) = (
+            [q, k, v, attended, out_bar],
+            usize::from(E::FORMAT != T::FORMAT),
+        );
+        let lengths = (inputs.map(<[E]>::len), out.each_ref().map(|x| x.len()));
+        fn lay<'a, T: Tuned>(
+            arena: &mut Arena<'a>,
+            job: Job,
+            copies: usize,
+            (inputs, outputs): ([usize; 5], [usize; 3]),
+        ) -> ([&'a mut [T]; 5], [&'a mut [T]; 3], &'a mut [Line<T>]) {
+            let mut copy = |length| arena.take(copies, length);
+            (
+                inputs.map(&mut copy),
+                outputs.map(copy),
+                arena.take(job.slots, job.slot),
+            )
+        }
+        let mut count = Arena::default();
+        lay::<T>(&mut count, job, foreign, lengths);
+        let (mut arena, fork) = count.borrow(&mut self.executor)?;
+        let (copies, mut results, scratch) = lay::<T>(&mut arena, job, foreign, lengths);
+
+        let mut copies = copies.into_iter();
+        let [q, k, v, attended, out_bar] = inputs.map(|input| {
+            let copy = copies.next().unwrap_or_default();
+            convert(input, copy);
+            T::own(input).unwrap_or(copy)
+        });
+        let mut targets = results.iter_mut();
+        let native = Operands {
+            qkv: [q, k, v],
+            attended,
+            out_bar,
+            kappa: operands.kappa,
+            log_mass: operands.log_mass,
+            log_mass_bar: operands.log_mass_bar,
+            matrix: operands.matrix,
+            out: out.each_mut().map(|out| {
+                let result = targets.next().map(|result| &mut **result);
+                T::own_mut(out).or(result).unwrap_or_default()
+            }),
+            sums: operands.sums,
+        };
+        T::move_tokens(job, fork, Lent(native, scratch));
+        for (result, out) in results.into_iter().zip(out) {
+            convert(result, out);
+        }
+        Ok(())
+    }
+}

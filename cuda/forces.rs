@@ -1,0 +1,391 @@
+//! Accelerated attention: each primitive checks its lengths and queues the kernels of `symp_*.cu`.
+
+use super::abi::{self, Chunks, Pairs, RowWise, Rows};
+use super::backend::rows;
+use super::buffer::width;
+use super::launch::{Grid, count, lanes};
+use super::{Buffer, Cuda, Error};
+use wasserflow_core::symp::{Adjoints, Divisor, Forces, Tokens};
+use wasserflow_core::{Element, Shape};
+
+/// The shared memory of a block with this many pairs of tiles, as `symp_tiles.cuh` lays it out.
+const fn shared(pairs: usize) -> usize {
+    let (own, other, pad) = (abi::OWN_ROWS, abi::OTHER_ROWS, abi::TILE_PAD);
+    4 * (pairs * (own + other) * (abi::SLAB + pad) + own * (other + pad) + 4 * other)
+}
+
+/// A block for each of the product of `counts`.
+fn tiled(counts: [usize; 4], pairs: usize) -> Grid {
+    Grid {
+        blocks: counts.into_iter().fold(1, usize::saturating_mul),
+        threads: abi::TILE_THREADS,
+        shared: shared(pairs),
+    }
+}
+
+fn sequences<E>(buffer: &Buffer<E>, tokens: Tokens) -> Rows {
+    rows(buffer, buffer.len() / tokens.batches, tokens.dim)
+}
+
+impl Cuda {
+    /// Tensor cores multiply 11 bits, which is all that `f16` has. Turing's lack the range of `f32`.
+    fn tensor<E: Element>(&self) -> Result<u32, Error> {
+        Ok((width::<E>()? == 2 && !self.turing).into())
+    }
+
+    fn pairs<E: Element>(
+        &self,
+        tokens: Tokens,
+        heads: usize,
+        qkv: [&Buffer<E>; 3],
+    ) -> Result<Pairs, Error> {
+        let [q, k, v] = qkv.map(|buffer| sequences(buffer, tokens));
+        count(tokens.keys())?;
+        count(tokens.dim)?;
+        Ok(Pairs {
+            q,
+            k,
+            v,
+            rows: tokens.rows as u32,
+            past: tokens.past as u32,
+            heads: heads as u32,
+            width: (tokens.dim / heads) as u32,
+            causal: tokens.causal.into(),
+            tensor: self.tensor::<E>()?,
+            ..Pairs::default()
+        })
+    }
+
+    /// Queues kernels over pairs of tokens, each named with the pairs of tiles that it holds and
+    /// whether it has a block for each slab of coordinates.
+    ///
+    /// # Safety
+    ///
+    /// `job` must lead to every buffer that the kernels use, of the lengths that `tokens` implies.
+    unsafe fn sweep(
+        &mut self,
+        tokens: Tokens,
+        job: &Pairs,
+        kernels: &[(&str, usize, bool)],
+    ) -> Result<(), Error> {
+        let (tiles, width) = (tokens.rows.div_ceil(abi::OWN_ROWS), job.width as usize);
+        for &(name, pairs, slabs) in kernels {
+            let slabs = if slabs { width.div_ceil(abi::SLAB) } else { 1 };
+            let grid = tiled([tokens.batches, job.heads as usize, slabs, tiles], pairs);
+            // SAFETY: the caller vouches for the buffers.
+            unsafe { self.launch(name, grid, job) }?;
+        }
+        Ok(())
+    }
+
+    fn scan<E: Element>(
+        &mut self,
+        tokens: Tokens,
+        (divisor, reversed): (Divisor, bool),
+        qkv: [&Buffer<E>; 3],
+        state: Option<&mut Buffer<f32>>,
+        out: &mut Buffer<E>,
+    ) -> Result<(), Error> {
+        let carried = state.as_deref().map(Buffer::len);
+        tokens.check_linear(divisor, qkv.map(Buffer::len), carried, out.len())?;
+        let (Tokens { batches, dim, .. }, [q, k, v]) = (tokens, qkv.map(|x| sequences(x, tokens)));
+        let (chunks, slabs) = (tokens.rows.div_ceil(abi::OWN_ROWS), dim.div_ceil(abi::SLAB));
+        self.scratch.reclaim();
+        let job = Chunks {
+            q,
+            k,
+            v,
+            out: sequences(out, tokens),
+            state: state.map(|state| state.pointer()).unwrap_or_default(),
+            sums: self.lend(&[batches, chunks, dim, dim])?,
+            batches: count(batches)?,
+            rows: count(tokens.rows)?,
+            past: count(tokens.past)?,
+            dim: count(dim)?,
+            causal: tokens.causal.into(),
+            reversed: reversed.into(),
+            divisor: match divisor {
+                Divisor::Count => 0.0,
+                Divisor::Fixed(count) => count as f32,
+            },
+            tensor: self.tensor::<E>()?,
+        };
+        // SAFETY: the lengths were checked above, and `sums` has a square for each chunk.
+        unsafe {
+            self.launch(
+                "linear_sums",
+                tiled([batches, slabs, slabs, chunks], 2),
+                &job,
+            )?;
+            self.launch("linear_scan", Grid::covering(batches * dim * dim), &job)?;
+            self.launch("linear_attend", tiled([batches, 1, slabs, chunks], 2), &job)
+        }
+    }
+}
+
+/// The arguments of a row-wise kernel over clouds, of which there are at most two.
+fn row_wise<E: Element>(shape: Shape, clouds: &[&Buffer<E>]) -> Result<RowWise, Error> {
+    width::<E>()?;
+    shape.check(clouds.iter().map(|cloud| cloud.len()))?;
+    let cloud = |n: usize| {
+        clouds
+            .get(n)
+            .map_or_else(Rows::default, |x| rows(x, 0, shape.dim))
+    };
+    Ok(RowWise {
+        a: cloud(0),
+        b: cloud(1),
+        rows: count(shape.rows)?,
+        dim: count(shape.dim)?,
+        lanes: lanes(shape.dim) as u32,
+        ..RowWise::default()
+    })
+}
+
+fn target<E>(shape: Shape, out: &mut Buffer<E>) -> Result<Rows, Error> {
+    shape.check([out.len()])?;
+    Ok(rows(out, 0, shape.dim))
+}
+
+impl Forces for Cuda {
+    type Weight = f32;
+
+    fn softmax_force<E: Element>(
+        &mut self,
+        tokens: Tokens,
+        qkv: [&Buffer<E>; 3],
+        kappa: &Buffer<f32>,
+        earlier: Option<&Buffer<f32>>,
+        force: &mut Buffer<E>,
+        log_mass: &mut Buffer<f32>,
+    ) -> Result<(), Error> {
+        let (past, outputs) = (earlier.map(Buffer::len), [force.len(), log_mass.len()]);
+        tokens.check_force(qkv.map(Buffer::len), kappa.len(), past, outputs)?;
+        let job = Pairs {
+            out: sequences(force, tokens),
+            kappa: kappa.pointer(),
+            earlier: earlier.map(Buffer::pointer).unwrap_or_default(),
+            log_mass: log_mass.pointer(),
+            ..self.pairs(tokens, 1, qkv)?
+        };
+        // SAFETY: the lengths were checked above.
+        unsafe {
+            self.sweep(
+                tokens,
+                &job,
+                &[("force_mass", 1, false), ("force_sum", 1, true)],
+            )
+        }
+    }
+
+    fn linear_attention<E: Element>(
+        &mut self,
+        tokens: Tokens,
+        divisor: Divisor,
+        qkv: [&Buffer<E>; 3],
+        state: Option<&mut Buffer<f32>>,
+        out: &mut Buffer<E>,
+    ) -> Result<(), Error> {
+        self.scan(tokens, (divisor, false), qkv, state, out)
+    }
+
+    fn attend_heads<E: Element>(
+        &mut self,
+        tokens: Tokens,
+        heads: usize,
+        qkv: [&Buffer<E>; 3],
+        out: &mut Buffer<E>,
+        log_mass: &mut Buffer<f32>,
+    ) -> Result<(), Error> {
+        tokens.check_heads(heads, qkv.map(Buffer::len), [out.len(), log_mass.len()])?;
+        let job = Pairs {
+            out: sequences(out, tokens),
+            log_mass: log_mass.pointer(),
+            ..self.pairs(tokens, heads, qkv)?
+        };
+        // SAFETY: the lengths were checked above.
+        unsafe {
+            self.sweep(
+                tokens,
+                &job,
+                &[("heads_mass", 1, false), ("heads_sum", 1, true)],
+            )
+        }
+    }
+
+    fn dot_rows<E: Element>(
+        &mut self,
+        shape: Shape,
+        factors: [&Buffer<E>; 2],
+        out: &mut Buffer<f32>,
+    ) -> Result<(), Error> {
+        Shape { dim: 1, ..shape }.check([out.len()])?;
+        let job = RowWise {
+            numbers: out.pointer(),
+            ..row_wise(shape, &factors)?
+        };
+        // SAFETY: the lengths were checked above.
+        unsafe {
+            self.launch(
+                "dot_rows",
+                Grid::covering(shape.rows * lanes(shape.dim)),
+                &job,
+            )
+        }
+    }
+
+    fn weigh_rows<E: Element>(
+        &mut self,
+        shape: Shape,
+        x: &Buffer<E>,
+        log_mass: &Buffer<f32>,
+        out: &mut Buffer<E>,
+    ) -> Result<(), Error> {
+        Shape { dim: 1, ..shape }.check([log_mass.len()])?;
+        let job = RowWise {
+            out: target(shape, out)?,
+            numbers: log_mass.pointer(),
+            ..row_wise(shape, &[x])?
+        };
+        // SAFETY: the lengths were checked above.
+        unsafe { self.launch("weigh_rows", Grid::covering(out.len()), &job) }
+    }
+
+    fn project<E: Element>(
+        &mut self,
+        shape: Shape,
+        x: &Buffer<E>,
+        matrix: &Buffer<f32>,
+        transposed: bool,
+        out: &mut Buffer<E>,
+    ) -> Result<(), Error> {
+        Shape {
+            rows: shape.dim,
+            ..shape
+        }
+        .check([matrix.len()])?;
+        let job = RowWise {
+            b: rows(matrix, 0, shape.dim),
+            out: target(shape, out)?,
+            transposed: transposed.into(),
+            ..row_wise(shape, &[x])?
+        };
+        let blocks = [
+            1,
+            1,
+            shape.dim.div_ceil(abi::SLAB),
+            shape.rows.div_ceil(abi::OWN_ROWS),
+        ];
+        // SAFETY: the lengths were checked above.
+        unsafe { self.launch("project_rows", tiled(blocks, 2), &job) }
+    }
+
+    fn combine<E: Element>(
+        &mut self,
+        shape: Shape,
+        to: &mut Buffer<E>,
+        mut keep: Option<f32>,
+        terms: &[(f32, &Buffer<E>)],
+    ) -> Result<(), Error> {
+        shape.check(terms.iter().map(|(_, x)| x.len()))?;
+        for pair in terms.chunks(2).chain(terms.is_empty().then_some(terms)) {
+            let (weights, clouds): (Vec<f32>, Vec<_>) = pair.iter().copied().unzip();
+            let job = RowWise {
+                out: target(shape, to)?,
+                keeps: keep.is_some().into(),
+                weights: [weights.first(), weights.get(1), keep.as_ref()]
+                    .map(|w| w.copied().unwrap_or(0.0)),
+                ..row_wise(shape, &clouds)?
+            };
+            // SAFETY: the lengths were checked above.
+            unsafe { self.launch("combine_rows", Grid::covering(to.len()), &job) }?;
+            keep = Some(1.0);
+        }
+        Ok(())
+    }
+}
+
+impl Adjoints for Cuda {
+    fn pull_softmax_force<E: Element>(
+        &mut self,
+        tokens: Tokens,
+        qkv: [&Buffer<E>; 3],
+        kappa: &Buffer<f32>,
+        log_mass: &Buffer<f32>,
+        (force_bar, log_mass_bar): (&Buffer<E>, &Buffer<f32>),
+        [q_bar, k_bar, v_bar]: [&mut Buffer<E>; 3],
+        kappa_bar: &mut Buffer<f32>,
+    ) -> Result<(), Error> {
+        let clouds = qkv.into_iter().chain([force_bar, q_bar, k_bar, v_bar]);
+        let columns = [kappa, log_mass, log_mass_bar, kappa_bar].map(Buffer::len);
+        tokens.check_adjoint(1, clouds.map(Buffer::len), columns)?;
+        let job = Pairs {
+            out_bar: sequences(force_bar, tokens),
+            bars: [q_bar, k_bar, v_bar].map(|bar| sequences(bar, tokens)),
+            kappa: kappa.pointer(),
+            log_mass: log_mass.pointer(),
+            row_bar: log_mass_bar.pointer(),
+            kappa_bar: kappa_bar.pointer(),
+            ..self.pairs(tokens, 1, qkv)?
+        };
+        let kernels = [
+            ("force_pull_kappa", 2, false),
+            ("force_pull_queries", 2, true),
+            ("force_pull_keys", 2, true),
+        ];
+        // SAFETY: the lengths were checked above.
+        unsafe { self.sweep(tokens, &job, &kernels) }
+    }
+
+    fn pull_heads<E: Element>(
+        &mut self,
+        tokens: Tokens,
+        heads: usize,
+        qkv: [&Buffer<E>; 3],
+        [out, out_bar]: [&Buffer<E>; 2],
+        log_mass: &Buffer<f32>,
+        [q_bar, k_bar, v_bar]: [&mut Buffer<E>; 3],
+    ) -> Result<(), Error> {
+        let clouds = qkv.into_iter().chain([out, out_bar, q_bar, k_bar, v_bar]);
+        tokens.check_adjoint(heads, clouds.map(Buffer::len), [log_mass.len()])?;
+        let each_head = Shape {
+            rows: log_mass.len(),
+            dim: tokens.dim / heads,
+        };
+        self.scratch.reclaim();
+        let means = RowWise {
+            numbers: self.lend(&[each_head.rows])?,
+            ..row_wise(each_head, &[out, out_bar])?
+        };
+        let job = Pairs {
+            out_bar: sequences(out_bar, tokens),
+            bars: [q_bar, k_bar, v_bar].map(|bar| sequences(bar, tokens)),
+            log_mass: log_mass.pointer(),
+            row_bar: means.numbers,
+            ..self.pairs(tokens, heads, qkv)?
+        };
+        let grid = Grid::covering(each_head.rows * lanes(each_head.dim));
+        // SAFETY: the lengths were checked above, and there is a mean for each head of each row.
+        unsafe {
+            self.launch("dot_rows", grid, &means)?;
+            self.sweep(
+                tokens,
+                &job,
+                &[
+                    ("heads_pull_queries", 2, true),
+                    ("heads_pull_keys", 2, true),
+                ],
+            )
+        }
+    }
+
+    fn reversed_linear_attention<E: Element>(
+        &mut self,
+        tokens: Tokens,
+        divisor: Divisor,
+        qkv: [&Buffer<E>; 3],
+        out: &mut Buffer<E>,
+    ) -> Result<(), Error> {
+        self.scan(tokens, (divisor, true), qkv, None, out)
+    }
+}
