@@ -114,11 +114,11 @@ impl Cuda {
         unsafe {
             self.launch(
                 "linear_sums",
-                tiled([batches, slabs, slabs, chunks], 2),
+                tiled([batches, slabs, slabs, chunks], 1),
                 &job,
             )?;
             self.launch("linear_scan", Grid::covering(batches * dim * dim), &job)?;
-            self.launch("linear_attend", tiled([batches, 1, slabs, chunks], 2), &job)
+            self.launch("linear_attend", tiled([batches, 1, slabs, chunks], 1), &job)
         }
     }
 }
@@ -277,7 +277,7 @@ impl Forces for Cuda {
             shape.rows.div_ceil(abi::OWN_ROWS),
         ];
         // SAFETY: the lengths were checked above.
-        unsafe { self.launch("project_rows", tiled(blocks, 2), &job) }
+        unsafe { self.launch("project_rows", tiled(blocks, 1), &job) }
     }
 
     fn combine<E: Element>(

@@ -60,6 +60,24 @@ DEVICE void mma(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1)
                : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
 }
 
+constexpr bool HAS_TF32 = true;
+
+// Rounds to the 11 bits of TF32.
+DEVICE float round_tf32(float x) {
+  uint32_t bits;
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+  return __uint_as_float(bits);
+}
+
+// c (16 x 8) += a (16 x 8, TF32) b (8 x 8, TF32). Lane 4g + t holds a[g][t], a[g + 8][t], a[g][t + 4]
+// and a[g + 8][t + 4], and b[t][g] and b[t + 4][g].
+DEVICE void mma_tf32(float (&c)[4], const float (&a)[4], float b0, float b1) {
+  asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+               : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
+               : "r"(__float_as_uint(a[0])), "r"(__float_as_uint(a[1])), "r"(__float_as_uint(a[2])),
+                 "r"(__float_as_uint(a[3])), "r"(__float_as_uint(b0)), "r"(__float_as_uint(b1)));
+}
+
 // Starts a copy of 16 aligned bytes from global to shared memory.
 DEVICE void copy_async(void* to, const void* from) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(shared_address(to)),
@@ -70,7 +88,11 @@ DEVICE void copy_async(void* to, const void* from) {
 // Waits for this thread's copies. Other threads see them after a barrier.
 DEVICE void await_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
-#else  // Turing has neither the k16 shape nor asynchronous copies.
+#else  // Turing has no k16 shape, no TF32 and no asynchronous copies.
+
+constexpr bool HAS_TF32 = false;
+DEVICE float round_tf32(float x) { return x; }
+DEVICE void mma_tf32(float (&)[4], const float (&)[4], float, float) { __trap(); }
 
 DEVICE void mma_k8(float (&c)[4], uint32_t a0, uint32_t a1, uint32_t b) {
   asm volatile("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%5}, {%6}, {%0,%1,%2,%3};"

@@ -16,4 +16,5 @@ pages! {
     sample: "../docs/sample.md",
     sampler: "../docs/sampler.md",
     simplex: "../docs/simplex.md",
+    sympformer: "../docs/sympformer.md",
 }

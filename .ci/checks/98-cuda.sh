@@ -40,13 +40,14 @@ on() {
 on none "$driver_tests" no_driver
 WASSERFLOW="$builds/without-kernels" on plain "$driver_tests" no_kernels
 on plain "$driver_tests" library:: stand_in --skip offsets_past_32_bits
-on plain "$operator_tests" cuda_ gpu::
+on plain "$operator_tests" cuda_ gpu:: --skip on_gpu::
+PROPTEST_CASES=12 on plain "$operator_tests" on_gpu::
 on plain "$derivative_tests" cuda::
 on asan "$derivative_tests" cuda::sums cuda::functions cuda::far cuda::one_key
 mkdir -p "$builds/no-blas"
 cp "$builds/plain/libcuda.so.1" "$builds/no-blas"
 on no-blas "$derivative_tests" a_missing_cublas
-small=(gpu::few_dimensions gpu::many_dimensions gpu::tensor_cores gpu::narrow gpu::skipping gpu::trace)
+small=(gpu::few_dimensions gpu::many_dimensions gpu::tensor_cores gpu::narrow gpu::skipping gpu::trace on_gpu::every_kernel)
 PROPTEST_CASES=4 on asan "$operator_tests" "${small[@]}" cuda_eager::shrinkage_matches &
 asan=$!
 EMULATOR_CARD=turing EMULATOR_REVERSED=1 tests/emulator/run "$builds/tsan" "$operator_tests" --ignored --quiet "${small[@]}"

@@ -13,11 +13,13 @@ Array = NDArray[np.float64]
 
 PENALTY = 0.5
 CHECKED_ROWS = 16
+TOKEN_KINDS = ("force", "linear", "heads")
+HEADS = 4
 
 
 @dataclass(frozen=True)
 class Case:
-    kind: str  # step, attention, shrink or trace
+    kind: str  # step, attention, shrink, trace, or one of TOKEN_KINDS
     half: bool
     rows: int
     dim: int
@@ -25,10 +27,12 @@ class Case:
     local: bool = False
     batches: int = 1
     widths: tuple[int, ...] = ()
+    train: bool = False  # Causal, forward and backward.
 
     def __str__(self) -> str:
         shape = "x".join(map(str, [self.batches] * (self.batches > 1) + [self.rows, self.dim, *self.widths]))
-        return f"{self.kind}{' local' * self.local} {'f16' if self.half else 'f32'} {shape}"
+        mode = " local" * self.local + " train" * self.train
+        return f"{self.kind}{mode} {'f16' if self.half else 'f32'} {shape}"
 
     @property
     def step(self) -> float:
@@ -42,8 +46,11 @@ class Case:
 
     def inputs(self) -> list[NDArray[np.float32]]:
         rng = np.random.default_rng(0)
-        count = {"attention": 3, "trace": 2}.get(self.kind, 1)
+        count = {"attention": 3, "trace": 2}.get(self.kind, 4 if self.kind in TOKEN_KINDS else 1)
         arrays = [rng.standard_normal((self.batches * self.rows, self.dim), np.float32) for _ in range(count)]
+        if self.kind in TOKEN_KINDS:  # q, k, v, the output's adjoint and κ, with scores of unit size.
+            arrays[0] *= 1 if self.kind == "heads" else self.dim**-0.5
+            arrays.append(rng.standard_normal((self.batches * self.rows, 1), np.float32))
         arrays = [x.astype(np.float16).astype(np.float32) if self.half else x for x in arrays]
         sizes = [self.dim, *self.widths, self.dim] if self.widths else []
         pairs = pairwise(sizes)
@@ -61,6 +68,11 @@ class Case:
         """The first rows of the result. For the trace, that is Jᵀs + ∇div f."""
         if self.kind == "shrink":
             return shrunk(inputs[0][:CHECKED_ROWS].astype(np.float64), PENALTY)
+        if self.kind in TOKEN_KINDS:
+            q, k, v, out_bar, kappa = (x[: self.rows].astype(np.float64) for x in inputs)
+            clouds = (np.hsplit(x, HEADS if self.kind == "heads" else 1) for x in (q, k, v, out_bar))
+            heads = [attended(self.kind, self.train, kappa, *head) for head in zip(*clouds, strict=True)]
+            return np.hstack(heads)
         x, *rest = (array.astype(np.float64) for array in inputs)
         if self.kind == "trace":
             return np.array([pull(rest[1:], x[i], rest[0][i]) for i in range(CHECKED_ROWS)])
@@ -80,6 +92,24 @@ def shrunk(x: Array, threshold: float) -> Array:
 def softmax(logits: Array) -> Array:
     weights = np.exp(logits - logits.max(1, keepdims=True))
     return weights / weights.sum(1, keepdims=True)
+
+
+def attended(kind: str, train: bool, kappa: Array, q: Array, k: Array, v: Array, out_bar: Array) -> Array:
+    """The first rows of the unmasked output, or of the causal one's gradient in k."""
+    seen = np.tri(len(q)) if train else np.ones((len(q), len(q)))
+    scores, changes, share = q @ k.T, out_bar @ v.T, seen / seen.sum(1, keepdims=True)
+    if kind == "linear":
+        weights, adjoints = share * scores, share * changes
+    elif kind == "heads":
+        weights = softmax(np.where(seen, scores / k.shape[1] ** 0.5, -np.inf))
+        adjoints = weights * (changes - (weights * changes).sum(1, keepdims=True)) / k.shape[1] ** 0.5
+    else:
+        a = share * np.exp(scores)
+        z, through = a.sum(1, keepdims=True), a * changes
+        r = kappa / z**2
+        weights = a * (1 + (r + r.T) / 2)
+        adjoints = weights * changes - r * (through.sum(0) + through.sum(1))[:, None] * a / z
+    return adjoints.T[:CHECKED_ROWS] @ q if train else weights[:CHECKED_ROWS] @ v
 
 
 def pull(weights: list[Array], x: Array, score: Array) -> Array:
@@ -106,6 +136,12 @@ def workloads() -> Iterator[Case]:
                 yield Case("attention", half, 4096, dim, target, batches=16)
         yield Case("step", half, 1 << 20, 2, 20, local=True)
         yield Case("shrink", half, 1 << 20, 128, 0.9)  # Its peer is a copy.
+        for dim in (16, 64):
+            yield Case("force", half, 4096, dim, 2)
+        for kind in TOKEN_KINDS:
+            yield Case(kind, half, 128, 64, 1 if kind == "heads" else 2, batches=72, train=True)
+            if kind != "heads":
+                yield Case(kind, half, 2048, 64, 2, batches=8, train=True)
     for rows, dim, widths in [
         (16384, 2, (128,)),
         (4096, 100, (128,)),
@@ -118,8 +154,8 @@ def workloads() -> Iterator[Case]:
 def rehearsals() -> Iterator[Case]:
     """One small case of each kind and precision, for the stand-in."""
     chosen = {
-        (case.kind, case.half, case.local): case
+        (case.kind, case.half, case.local, case.train): case
         for case in workloads()
-        if case.dim in (2, 10, 16) or case.kind == "shrink"
+        if case.dim in (2, 10, 16) or case.kind == "shrink" or case.train
     }
     return (replace(case, rows=130, batches=min(case.batches, 2)) for case in chosen.values())

@@ -25,6 +25,7 @@ HERE = Path(__file__).resolve().parent
 # When each stage must end, in seconds from the start. Time that one saves goes to the next.
 TESTS_END, SANITIZER_END, OURS_END, PEERS_END = 80, 190, 260, 465
 SMALL_TESTS = [f"gpu::{name}" for name in ("few_", "many_dim", "tensor_", "narrow_", "skipping_", "trace_")]
+SMALL_TESTS.append("on_gpu::every_kernel")
 
 Row = list[str]
 

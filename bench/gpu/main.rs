@@ -9,6 +9,7 @@ use wasserflow::core::formula::Convert;
 use wasserflow::core::rwpo::{Rwpo, Work};
 use wasserflow::core::score::{Activation, Network, Trace, Triple};
 use wasserflow::core::shrinkage::shrink;
+use wasserflow::core::symp::{Adjoints, Divisor, Forces, Tokens};
 use wasserflow::core::{Backend, Coefficient, Element, Shape, f16};
 use wasserflow::cuda::{self, Buffer, Cuda, Tuning};
 use wasserflow::device::Device;
@@ -23,6 +24,8 @@ struct Job {
     rows: usize,
     dim: usize,
     widths: Vec<usize>,
+    /// Whether tokens are causal, and the adjoint is part of a call.
+    train: bool,
     step: f32,
     penalty: f32,
     /// How many elements of the result to print.
@@ -95,6 +98,46 @@ fn time<E: Element>(
     Ok(())
 }
 
+/// The result is the output, or in training the gradient in the keys.
+fn move_tokens<E: Element>(
+    cuda: &mut Cuda,
+    job: &Job,
+    [q, k, v, out_bar]: [Buffer<E>; 4],
+    kappa: &[f32],
+) -> Outcome {
+    const HEADS: usize = 4;
+    let (kind, qkv, count) = (&*job.kind, [&q, &k, &v], kappa.len());
+    let tokens = Tokens {
+        causal: job.train,
+        ..Tokens::unmasked(job.batches, job.rows, job.dim)
+    };
+    let (kappa, zeros, mut kappa_bar) =
+        (cuda.upload(kappa)?, cuda.zeros(count)?, cuda.zeros(count)?);
+    let mut log_mass = cuda.zeros(count * if kind == "heads" { HEADS } else { 1 })?;
+    let (mut out, mut q_bar, mut v_bar) = (
+        cuda.zeros(q.len())?,
+        cuda.zeros(q.len())?,
+        cuda.zeros(q.len())?,
+    );
+    time(cuda, job, |cuda, result| {
+        let to = if job.train { &mut out } else { &mut *result };
+        match kind {
+            "force" => cuda.softmax_force(tokens, qkv, &kappa, None, to, &mut log_mass),
+            "heads" => cuda.attend_heads(tokens, HEADS, qkv, to, &mut log_mass),
+            _ => cuda.linear_attention(tokens, Divisor::Count, qkv, None, to),
+        }?;
+        let (seeds, bars) = ((&out_bar, &zeros), [&mut q_bar, result, &mut v_bar]);
+        match kind {
+            _ if !job.train => Ok(()),
+            "force" => {
+                cuda.pull_softmax_force(tokens, qkv, &kappa, &log_mass, seeds, bars, &mut kappa_bar)
+            }
+            "heads" => cuda.pull_heads(tokens, HEADS, qkv, [&out, &out_bar], &log_mass, bars),
+            _ => cuda.pull_linear_attention(tokens, Divisor::Count, qkv, &out_bar, bars),
+        }
+    })
+}
+
 fn run<E: Element>(job: &Job, values: &[f32]) -> Outcome {
     let cuda = &mut Cuda::new()?;
     let Job {
@@ -152,6 +195,10 @@ fn run<E: Element>(job: &Job, values: &[f32]) -> Outcome {
                 };
                 cuda.fields(network, 0.0, rows, [&x, &s], out)
             })
+        }
+        "force" | "linear" | "heads" => {
+            let clouds = [x, input(1)?, input(2)?, input(3)?];
+            move_tokens(cuda, job, clouds, &values[4 * size..])
         }
         kind => Err(format!("there is no workload `{kind}`").into()),
     }

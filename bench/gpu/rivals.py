@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # PyTorch shares the card.
@@ -20,7 +21,8 @@ import jax.numpy as jnp
 import numpy as np
 import torch
 import torch.nn.functional as F
-from cases import CHECKED_ROWS, PENALTY, Case, rehearsals, workloads
+import torch_forces
+from cases import CHECKED_ROWS, PENALTY, TOKEN_KINDS, Case, rehearsals, workloads
 
 # JAX would otherwise multiply float32 in tf32, which keeps the digits of float16.
 jax.config.update("jax_default_matmul_precision", "float32")
@@ -97,6 +99,13 @@ PEERS: dict[str, dict[str, Function]] = {
 }
 
 
+def peers_of(case: Case) -> dict[str, Function]:
+    if case.kind not in TOKEN_KINDS:
+        return PEERS[case.kind]
+    forms = torch_forces.forms(case.kind, case.train)
+    return {name: partial(torch_forces.call, form, case.train) for name, form in forms.items()}
+
+
 def measure(name: str, peer: Function, case: Case, inputs: list[Any], device: str) -> dict[str, Any]:
     """Times queued calls as the Rust side does, and returns the first rows of the result."""
     dtype = np.float16 if case.half else np.float32
@@ -104,6 +113,8 @@ def measure(name: str, peer: Function, case: Case, inputs: list[Any], device: st
         inputs = [*inputs, np.array(case.step)]
     if case.kind == "attention":
         inputs = [x.reshape(1, case.batches, case.rows, case.dim) for x in inputs]
+    if case.kind in TOKEN_KINDS:
+        inputs = [x.reshape(case.batches, case.rows, -1) for x in inputs]
     place = jnp.asarray if name == "jax" else lambda x: torch.from_numpy(x).to(device)
     arguments = [place(x.astype(dtype)) for x in inputs]
 
@@ -135,7 +146,7 @@ def main() -> None:
         rehearsals() if "--rehearse" in sys.argv else workloads(), key=lambda case: case.local
     ):
         inputs = case.inputs()
-        for name, peer in PEERS[case.kind].items():
+        for name, peer in peers_of(case).items():
             if case.local and name in ("torch mask", "torch.compile"):
                 continue  # They would repeat the plain call's kernel, or build an N x N mask.
             try:

@@ -69,7 +69,7 @@ impl Program for Steps {
         };
         let (mut clouds, mut columns, mut work): ([Var; 3], [Var; 2], [Var; 5]) =
             Default::default();
-        let mut oracle = system.oracle::<_, f32>(TOKENS, clouds.each_mut(), columns.each_mut());
+        let mut oracle = system.oracle(TOKENS, clouds.each_mut(), columns.each_mut());
         let (learned, mut before) = (|n| Weight::Learned(scalars.matrix(1, 1).at(n)), None);
         for time in [1.0, 1.25] {
             let schedule = Schedule {

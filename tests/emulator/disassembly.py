@@ -20,6 +20,9 @@ def intended(kernel, architecture):
         return [*tensor, r"LDSM\.16\.M88\.4", r"LDSM\.16\.MT88\.4", r"MUFU\.EX2"]
     if re.match("attention_(register|general)", kernel):
         return [r"LDS(\.U)?\.128", r"MUFU\.EX2"]
+    if re.match("(force|heads)_|linear_(sums|attend)", kernel):
+        tensor = [r"HMMA\.1688\.F32\.TF32"] if architecture != "sm_75" else []
+        return [*tensor, r"LDS(\.U)?\.128", r"LDG\.E\.128"]
     if kernel == "trace_fields":
         return [r"LDG\.E\.128"]
     return WIDE_GLOBAL if kernel.startswith("map_") else []

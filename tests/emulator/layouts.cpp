@@ -2,9 +2,12 @@
 // that the kernels and the stand-in share cannot pass.
 #include <stdio.h>
 
+#include <initializer_list>
+
 #include "device.h"
 
 int place_in_a(int, int), place_in_b(int, int), place_in_c(int, int), loaded_half(int, int, bool);
+int tf32_place_in_a(int, int), tf32_place_in_b(int, int), tf32_place_in_c(int, int);
 int turing_place_in_a(int, int), turing_place_in_b(int, int), turing_place_in_c(int, int);
 
 static int checked, wrong;
@@ -30,6 +33,17 @@ static void check_mma(int lane) {
   }
 }
 
+static void check_tf32(int lane) {
+  float a[4], c[4] = {};
+  for (int i = 0; i < 4; i++) a[i] = entry_of_a(tf32_place_in_a(lane, i));
+  mma_tf32(c, a, entry_of_b(tf32_place_in_b(lane, 0)), entry_of_b(tf32_place_in_b(lane, 1)));
+  for (int i = 0; i < 4; i++) {
+    int m = tf32_place_in_c(lane, i) % 16, n = tf32_place_in_c(lane, i) / 16, expected = 0;
+    for (int k = 0; k < 8; k++) expected += entry_of_a(m + 16 * k) * entry_of_b(n + 8 * k);
+    check(c[i] == expected);
+  }
+}
+
 static void check_turing(int lane) {
   for (int i = 0; i < 8; i++) check(turing_place_in_a(lane, i) == place_in_a(lane, i));
   for (int i = 0; i < 4; i++) check(turing_place_in_b(lane, i) == place_in_b(lane, i));
@@ -48,7 +62,9 @@ static void check_loads(int lane) {
 }
 
 int main() {
-  const auto run = [](const void*) { check_mma(threadIdx.x), check_turing(threadIdx.x), check_loads(threadIdx.x); };
+  const auto run = [](const void*) {
+    for (const auto part : {check_mma, check_tf32, check_turing, check_loads}) part(threadIdx.x);
+  };
   emulator::run_grid({"layouts", run, 32}, nullptr, 1, 32, 512);
   printf("%d of %d fragment elements differ from CUTLASS\n", wrong, checked);
   return wrong || !checked;

@@ -1,14 +1,15 @@
 //! The three attentions and their adjoints, on random tokens.
 
 use super::oracle::Results;
-use super::rig::{Kind, Mover, Problem, assert_near};
+use super::rig::{Kind, Mover, Problem, assert_near, done, lend};
 use crate::cases::{check, normals, rounded, sizes};
 use proptest::prelude::*;
+use std::borrow::BorrowMut;
 use std::ops::Range;
 use wasserflow::Cpu;
 use wasserflow::core::cpu::Serial;
 use wasserflow::core::symp::{Adjoints, Divisor, Tokens};
-use wasserflow::core::{Element, Error, f16};
+use wasserflow::core::{Element, Error, Shape, f16};
 use wasserflow::device::DeviceError;
 
 const KINDS: [Kind; 4] = [
@@ -90,6 +91,37 @@ pub fn adjoints_match_in_parts_and_in_many_dimensions<D: Mover + Adjoints>(on: &
     {
         let problem = Problem::random(kind, tokens, 5);
         compare::<D::Real>(&problem.both_ways::<D, D::Real>(on), &problem.exact());
+    }
+}
+
+/// Small enough for sanitizers, with rows and coordinates past a tile, aligned and not.
+pub fn every_kernel_holds_at_its_edges<D: Mover + Adjoints>(on: &mut D) {
+    for kind in [Kind::Force, Kind::Linear(Divisor::Count), Kind::Heads(2)] {
+        let problem = Problem::random(kind, Tokens::causal(1, 65, 8), 1);
+        compare::<f16>(&problem.both_ways::<D, f16>(on), &problem.exact());
+        let problem = Problem::random(kind, Tokens::unmasked(2, 3, 66), 2);
+        compare::<D::Real>(&problem.both_ways::<D, D::Real>(on), &problem.exact());
+    }
+    let (matrix, x) = (normals(3, 67 * 67), normals(4, 66 * 67));
+    let arrays = [&x, &matrix].map(|x| on.put::<D::Real>(x));
+    for (transposed, [down, across]) in [(false, [67, 1]), (true, [1, 67])] {
+        let ([cloud, square], mut out) = (lend(&arrays), on.blank::<D::Real>(x.len()));
+        done(on.project::<D::Real>(
+            Shape { rows: 66, dim: 67 },
+            cloud,
+            square,
+            transposed,
+            out.borrow_mut(),
+        ));
+        let entry = |n: usize| {
+            (0..67)
+                .map(|c| x[n / 67 * 67 + c] * matrix[c * down + n % 67 * across])
+                .sum()
+        };
+        assert_near::<D::Real>(
+            &on.get::<D::Real>(&out),
+            &(0..x.len()).map(entry).collect::<Vec<_>>(),
+        );
     }
 }
 

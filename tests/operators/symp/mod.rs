@@ -16,6 +16,7 @@ macro_rules! on_device {
             vectors::adjoint_matches_the_published_vectors,
             kernels::adjoints_match_the_oracle,
             kernels::adjoints_match_in_parts_and_in_many_dimensions,
+            kernels::every_kernel_holds_at_its_edges,
             kernels::one_key_or_distant_scores_give_finite_gradients,
         );
     };

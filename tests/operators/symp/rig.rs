@@ -277,8 +277,7 @@ macro_rules! oracle {
         };
         let mut clouds = [(); 3].map(|_| $on.blank::<E>(rows * dim));
         let mut columns = [(); 2].map(|_| $on.blank::<D::Real>(rows));
-        let inner =
-            system.oracle::<D, E>($model.tokens, lend_mut(&mut clouds), lend_mut(&mut columns));
+        let inner = system.oracle($model.tokens, lend_mut(&mut clouds), lend_mut(&mut columns));
         let $oracle = &mut Layer($model, inner);
     };
 }
