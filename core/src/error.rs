@@ -22,6 +22,8 @@ pub enum Error {
     Penalty,
     /// The inverse temperature is not positive and finite.
     Beta,
+    /// A derivative was asked of a sequence that was continued from a cache.
+    Cached,
 }
 
 impl fmt::Display for Error {
@@ -34,6 +36,7 @@ impl fmt::Display for Error {
             Self::Duplicate => "two particles coincide, and a noise-free step never separates them",
             Self::StepSize => "the step size must be positive and finite",
             Self::Penalty => "the penalty lambda must be finite and not negative",
+            Self::Cached => "a sequence that is continued from a cache has no derivatives",
             Self::Beta => "the inverse temperature beta must be positive and finite",
         })
     }

@@ -52,7 +52,7 @@ impl<D: Calculus> Tape<'_, D> {
                 return Ok(());
             }
             if cached {
-                return Err(Error::Shape.into());
+                return Err(Error::Cached.into());
             }
             read.iter().try_for_each(|var| tape.materialise(var.d()))?;
             match sweep {

@@ -1,7 +1,10 @@
 //! Accelerated attention, and its steps with learned scalars.
 
-use crate::check::{Program, check, normals};
+use crate::check::{Program, cast, check, normals};
+use std::borrow::Borrow;
+use wasserflow::core::Error;
 use wasserflow::core::symp::{Damping, Divisor, Forces, Integrator, Schedule, System, Tokens};
+use wasserflow::device::DeviceError;
 use wasserflow::tape::{Calculus, Tape, Var, Weight};
 
 fn draw(lengths: &[usize]) -> Vec<Vec<f64>> {
@@ -42,6 +45,27 @@ pub fn attentions<D: Calculus>(device: impl Fn() -> D) {
             &draw(&[size, size, size, rows]),
         );
     }
+
+    // A cache is brought up to date, and takes no part in derivatives.
+    let (mut tape, mut out) = (Tape::new(device()), Var::default());
+    let (x, first) = (
+        tape.input(&cast(&[2.0])).unwrap(),
+        tape.constant(&cast(&[1.0])).unwrap(),
+    );
+    let (tokens, mut state) = (
+        Tokens {
+            past: 1,
+            ..Tokens::causal(1, 1, 1)
+        },
+        first,
+    );
+    tape.linear_attention::<f32>(tokens, Divisor::Count, [&x; 3], Some(&mut state), &mut out)
+        .unwrap();
+    let values = [first, state, out].map(|var| tape.read(var).unwrap()[0]);
+    assert_eq!(cast::<_, f64>(&values), [1.0, 5.0, 5.0]);
+    let one = tape.device().upload::<D::Real>(&cast(&[1.0])).unwrap();
+    let outcome = tape.pull(&[(out, one.borrow())]);
+    assert!(matches!(outcome, Err(DeviceError::Refused(Error::Cached))));
 }
 
 /// Two steps from `[x, y, a, b, u, scalars]`. The second has a clock of its own, which is known.
@@ -101,7 +125,7 @@ pub fn steps_with_learned_scalars<D: Calculus>(device: impl Fn() -> D) {
     }
 
     let mut tape = Tape::new(device());
-    let step = tape.input(&crate::check::cast(&[0.25])).unwrap();
+    let step = tape.input(&cast(&[0.25])).unwrap();
     let Ok(Weight::Learned(time)) = tape.advance(1.0.into(), Weight::Learned(step.matrix(1, 1)))
     else {
         panic!("the clock is on the tape")
@@ -110,14 +134,7 @@ pub fn steps_with_learned_scalars<D: Calculus>(device: impl Fn() -> D) {
         .sum(1, 1, &[time.times(step.matrix(1, 1))])
         .unwrap()
         .var;
-    let one = tape
-        .device()
-        .upload::<D::Real>(&crate::check::cast(&[1.0]))
-        .unwrap();
-    tape.pull(&[(total, std::borrow::Borrow::borrow(&one))])
-        .unwrap();
-    assert_eq!(
-        crate::check::cast::<_, f64>(&tape.read_derivative(step).unwrap()),
-        [1.25]
-    );
+    let one = tape.device().upload::<D::Real>(&cast(&[1.0])).unwrap();
+    tape.pull(&[(total, one.borrow())]).unwrap();
+    assert_eq!(cast::<_, f64>(&tape.read_derivative(step).unwrap()), [1.25]);
 }

@@ -20,6 +20,6 @@ mod workspace;
 pub use forces::{Adjoints, Forces};
 pub use integrator::{Integrator, Oracle, Plan};
 pub use schedule::{Damping, MeanDecay, Number, Schedule, Sine};
-pub use system::{System, attention_step};
+pub use system::{Attending, System, attention_step};
 pub use tokens::{Divisor, Tokens};
 pub use workspace::TokenWorkspace;

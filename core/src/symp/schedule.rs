@@ -100,6 +100,13 @@ impl<W> Schedule<W> {
     }
 }
 
+/// Constants of the same kind as `$like`. A loop over `f64`s would convert them as it runs.
+macro_rules! reciprocals {
+    ($like:ident; $($number:literal),*) => {
+        [$($like.constant(1.0 / $number)),*]
+    };
+}
+
 /// `(1 - e^-x) / x` for `x` up to 1,000, with no cancellation or division near zero.
 #[derive(Clone, Copy, Debug)]
 pub struct MeanDecay;
@@ -112,8 +119,8 @@ impl Formula<1, 0> for MeanDecay {
         // The series at x / 2^10, then φ(2x) = φ(x) (1 - x φ(x) / 2) ten times.
         let (one, mut x) = (x.constant(1.0), x * x.constant(1.0 / 1024.0));
         let mut mean = one;
-        for ratio in const { reciprocals([8., 7., 6., 5., 4., 3., 2.]) } {
-            mean = one - x * x.constant(ratio) * mean;
+        for ratio in reciprocals!(x; 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0) {
+            mean = one - x * ratio * mean;
         }
         for _ in 0..10 {
             (mean, x) = (mean - x.constant(0.5) * x * mean * mean, x + x);
@@ -134,8 +141,8 @@ impl Formula<1, 0> for Sine {
         // The series at x / 27, then sin 3x = 3 sin x - 4 sin³x three times.
         let (one, x) = (x.constant(1.0), x * x.constant(1.0 / 27.0));
         let mut series = one;
-        for ratio in const { reciprocals([110., 72., 42., 20., 6.]) } {
-            series = one - x * x * x.constant(ratio) * series;
+        for ratio in reciprocals!(x; 110.0, 72.0, 42.0, 20.0, 6.0) {
+            series = one - x * x * ratio * series;
         }
         let mut sine = x * series;
         for _ in 0..3 {
@@ -143,12 +150,4 @@ impl Formula<1, 0> for Sine {
         }
         sine
     }
-}
-
-const fn reciprocals<const N: usize>(mut numbers: [f64; N]) -> [f64; N] {
-    let mut n = 0;
-    while n < N {
-        (numbers[n], n) = (1.0 / numbers[n], n + 1);
-    }
-    numbers
 }

@@ -47,16 +47,12 @@ impl<Matrix: ?Sized> Copy for System<'_, Matrix> {}
 impl<'a, Matrix: ?Sized> System<'a, Matrix> {
     /// The system's oracle for whole sequences. It works in three clouds, and in two columns of a
     /// number a token, which for softmax attention are left holding `κ` and `ln z`.
-    pub fn oracle<B, E: Element>(
+    pub fn oracle<Cloud: ?Sized>(
         self,
         tokens: Tokens,
-        clouds: [&'a mut B::Buffer<E>; 3],
+        clouds: [&'a mut Cloud; 3],
         columns: [&'a mut Matrix; 2],
-    ) -> impl Oracle<B, E> + 'a
-    where
-        B: Forces<Buffer<<B as crate::Backend>::Real> = Matrix>,
-        B::Buffer<E>: 'a,
-    {
+    ) -> Attending<'a, Matrix, Cloud> {
         Attending {
             system: self,
             tokens,
@@ -66,7 +62,8 @@ impl<'a, Matrix: ?Sized> System<'a, Matrix> {
     }
 }
 
-struct Attending<'a, Matrix: ?Sized, Cloud: ?Sized> {
+/// A [`System`] with memory to work in, which makes it an [`Oracle`].
+pub struct Attending<'a, Matrix: ?Sized, Cloud: ?Sized> {
     system: System<'a, Matrix>,
     tokens: Tokens,
     clouds: [&'a mut Cloud; 3],

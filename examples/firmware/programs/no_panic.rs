@@ -9,7 +9,7 @@ mod bare;
 use wasserflow_core::scalar::{Float, Scalar};
 use wasserflow_core::score::Network;
 use wasserflow_core::{Element, FlowWorkspace, Particles, Workspace, f16};
-use wasserflow_core::{attention, rwpo, score, shrinkage, simplex};
+use wasserflow_core::{attention, rwpo, score, shrinkage, simplex, symp};
 
 /// Lets the address of each function escape, so that it is compiled for any arguments.
 macro_rules! keep {
@@ -34,6 +34,14 @@ fn operators<T: Float + simplex::Number<Scalar = T>, E: Element>() {
         simplex::Diffusion::<T, 5>::place,
         simplex::Diffusion::<T, 5>::step::<fn() -> u32>,
         simplex::Diffusion::<T, 5>::step_with::<fn(&[T; 5]) -> (T, [T; 5]), fn() -> u32>,
+        symp::attention_step::<Scalar<T, &mut [T]>, E>,
+        symp::Integrator::plan::<T>,
+        symp::Plan::<T>::step::<Scalar<T, &mut [T]>, E>
+            as fn(_, _, &mut symp::Attending<'static, [T], [E]>, _, _, _) -> _,
+        <Scalar<T, &mut [T]> as symp::Forces>::attend_heads::<E>,
+        <Scalar<T, &mut [T]> as symp::Forces>::linear_attention::<E>,
+        <Scalar<T, &mut [T]> as symp::Forces>::softmax_force::<E>,
+        symp::TokenWorkspace::<T, 64, 3>::step::<65>,
         Particles::<E, 64, 3>::push,
         Workspace::<T, 64, 3>::work,
         Workspace::<T, 64, 3>::step::<E, 65, fn([T; 3]) -> [T; 3]>,

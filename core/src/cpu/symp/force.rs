@@ -117,14 +117,14 @@ pub fn survey<T: Lane>(
                 sums[n] = (x * e).mul_add(x, sums[n]);
                 column = (y * e).mul_add(y, column);
             }
-            *kappa_bar = *kappa_bar + T::of(0.5) * column.reduce_sum();
+            *kappa_bar += T::of(0.5) * column.reduce_sum();
         }
         for (n, at) in vectors::<T, _>(simd).enumerate() {
             store::<T, _>(sums[n], &mut rows[at..]);
         }
     });
     for (kappa_bar, sum) in kappa_bar[tile.rows()].iter_mut().zip(rows) {
-        *kappa_bar = *kappa_bar + T::of(0.5) * sum;
+        *kappa_bar += T::of(0.5) * sum;
     }
 }
 

@@ -10,6 +10,9 @@ use crate::{Element, Error};
 use core::ops::Range;
 use fearless_simd::Level;
 
+/// The nanoseconds of work from which a job is shared among threads.
+const WORTH_THREADS: usize = 150_000;
+
 #[derive(Clone, Copy)]
 pub(super) enum Kernel {
     Force,
@@ -127,15 +130,15 @@ impl Job {
         } = tokens;
         let (heads, partners) = match kernel {
             Kernel::Force => (1, tokens.keys()),
-            Kernel::PullForce => (1, 3 * rows),
+            Kernel::PullForce => (1, 2 * rows),
             Kernel::Heads(heads) => (heads, tokens.keys()),
-            Kernel::PullHeads(heads) => (heads, 3 * rows),
+            Kernel::PullHeads(heads) => (heads, 2 * rows),
             Kernel::Scan { .. } | Kernel::Project { .. } => (1, dim),
         };
         let head = Head::new(level, tokens, heads);
         let nanoseconds = (batches * rows).saturating_mul(partners.saturating_mul(dim + 16)) / 64;
-        // A small job is not worth waking threads for. A few long sequences are cut into tiles.
-        let tasks = match threads > 1 && nanoseconds > 300_000 {
+        // Threads take whole sequences if those share out evenly, and otherwise tiles of them.
+        let tasks = match threads > 1 && nanoseconds > WORTH_THREADS {
             false => 1,
             true if batches.is_multiple_of(threads) || batches > 4 * threads => {
                 batches.min(2 * threads)
@@ -166,7 +169,7 @@ impl Job {
     #[inline(always)]
     pub(in crate::cpu) fn run<T: Tuned>(self, fork: &dyn Fork, Lent(all, scratch): Lent<'_, T>) {
         let (head, batches) = (self.head, self.head.tokens.batches);
-        let worth = if self.nanoseconds > 300_000 {
+        let worth = if self.nanoseconds > WORTH_THREADS {
             self.nanoseconds
         } else {
             0
@@ -194,6 +197,30 @@ impl Job {
 #[doc(hidden)]
 pub struct Lent<'a, T>(Operands<'a, T, T>, &'a mut [Line<T>]);
 
+/// What a job borrows of the executor.
+struct Scratch<'a, T> {
+    /// The inputs and outputs in working precision. They are empty unless the format is foreign.
+    copies: [&'a mut [T]; 5],
+    results: [&'a mut [T]; 3],
+    lines: &'a mut [Line<T>],
+}
+
+impl<'a, T: Tuned> Scratch<'a, T> {
+    fn new(
+        arena: &mut Arena<'a>,
+        job: Job,
+        foreign: bool,
+        (inputs, outputs): ([usize; 5], [usize; 3]),
+    ) -> Self {
+        let mut copy = |length| arena.take(foreign.into(), length);
+        Self {
+            copies: inputs.map(&mut copy),
+            results: outputs.map(copy),
+            lines: arena.take(job.slots, job.slot),
+        }
+    }
+}
+
 impl<T: Tuned, X: Executor> Cpu<T, X> {
     pub(super) fn run<E: Element>(
         &mut self,
@@ -214,28 +241,16 @@ impl<T: Tuned, X: Executor> Cpu<T, X> {
             mut out,
             ..
         } = operands;
-        let (inputs, foreign) = (
-            [q, k, v, attended, out_bar],
-            usize::from(E::FORMAT != T::FORMAT),
-        );
+        let (inputs, foreign) = ([q, k, v, attended, out_bar], E::FORMAT != T::FORMAT);
         let lengths = (inputs.map(<[E]>::len), out.each_ref().map(|x| x.len()));
-        fn lay<'a, T: Tuned>(
-            arena: &mut Arena<'a>,
-            job: Job,
-            copies: usize,
-            (inputs, outputs): ([usize; 5], [usize; 3]),
-        ) -> ([&'a mut [T]; 5], [&'a mut [T]; 3], &'a mut [Line<T>]) {
-            let mut copy = |length| arena.take(copies, length);
-            (
-                inputs.map(&mut copy),
-                outputs.map(copy),
-                arena.take(job.slots, job.slot),
-            )
-        }
         let mut count = Arena::default();
-        lay::<T>(&mut count, job, foreign, lengths);
+        Scratch::<T>::new(&mut count, job, foreign, lengths);
         let (mut arena, fork) = count.borrow(&mut self.executor)?;
-        let (copies, mut results, scratch) = lay::<T>(&mut arena, job, foreign, lengths);
+        let Scratch {
+            copies,
+            mut results,
+            lines,
+        } = Scratch::<T>::new(&mut arena, job, foreign, lengths);
 
         let mut copies = copies.into_iter();
         let [q, k, v, attended, out_bar] = inputs.map(|input| {
@@ -258,7 +273,7 @@ impl<T: Tuned, X: Executor> Cpu<T, X> {
             }),
             sums: operands.sums,
         };
-        T::move_tokens(job, fork, Lent(native, scratch));
+        T::move_tokens(job, fork, Lent(native, lines));
         for (result, out) in results.into_iter().zip(out) {
             convert(result, out);
         }

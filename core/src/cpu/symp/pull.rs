@@ -112,7 +112,7 @@ impl<T: Tuned> Part<'_, T> {
         inputs: &Inputs<'_, T>,
         kept: bool,
         q_bar: &mut [T],
-        adjoints: &dyn Fn(&Range<usize>, [&mut [Line<T>]; 2]),
+        adjoints: impl Fn(&Range<usize>, [&mut [Line<T>]; 2]),
     ) {
         let (head, [q, k, _], [q_rows, g_rows]) = (tile.head, inputs.qkv, &mut self.spare);
         let rows = [tile.factor(q, q_rows), tile.factor(inputs.out_bar, g_rows)];
@@ -148,7 +148,7 @@ impl<T: Tuned> Part<'_, T> {
         let through_mass = tile.line(T::zero(), |row| {
             inputs.log_mass_bar[row] - T::of(2.0) * inputs.kappa[row] * self.kappa_bar[row]
         });
-        self.pull(tile, inputs, kept, q_bar, &|block, lines| {
+        self.pull(tile, inputs, kept, q_bar, |block, lines| {
             let factors = (&own, &factors(tile, block.clone(), inputs));
             force::adjoints(tile.head.level, factors, &through_mass, lines);
         });
@@ -163,7 +163,7 @@ impl<T: Tuned> Part<'_, T> {
             let part = head.at(row)..head.at(row) + head.width;
             dot(&inputs.attended[part.clone()], &inputs.out_bar[part])
         });
-        self.pull(tile, inputs, false, q_bar, &|block, lines| {
+        self.pull(tile, inputs, false, q_bar, |block, lines| {
             heads::adjoints(tile, scale, block, [&log_mass, &mean], lines);
         });
     }
