@@ -1,4 +1,4 @@
-//! Zeroed buffers of hundreds of megabytes.
+//! Ways to touch fewer new pages of memory.
 
 use memmap2::MmapMut;
 use std::io;
@@ -13,4 +13,14 @@ pub(crate) fn zeroed(bytes: usize) -> io::Result<MmapMut> {
         let _ = pages.advise(memmap2::Advice::HugePage);
     }
     Ok(pages)
+}
+
+/// Lets a loop free and allocate a few megabytes without the pages going back to the system each
+/// time, which can take a quarter of its run. glibc keeps up to twice the largest block under 32 MB
+/// that it has seen freed (see `M_MMAP_THRESHOLD` in mallopt(3)). Elsewhere this does nothing.
+pub(crate) fn keep_freed() {
+    let mut block = Vec::<u8>::new();
+    // If there is no room, the loop is only slower.
+    let _ = block.try_reserve_exact(16 << 20);
+    std::hint::black_box(block);
 }

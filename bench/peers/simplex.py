@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 from timing import Row, program, run, wanted
 
-Array = NDArray[np.float64]
+Array = NDArray[np.floating]
 Factoriser = Callable[[Array], tuple[Array, Array]]
 NOISE = 0.002
 
@@ -77,7 +77,7 @@ def simulate(omega: Array, law: Array, p: Array, h: float, steps: int, factorise
         back = np.einsum("ijp,jp->ip", trial[3], (p - y)[:-1] - trial[1]) / sigma
         odds = cost - trial[4] + 0.5 * (normals**2 - back**2).sum(0)
         refused = np.flatnonzero(~inside | (odds < -rng.standard_exponential(paths)))
-        for new, old in zip(trial, here):
+        for new, old in zip(trial, here, strict=True):
             new[..., refused] = old[..., refused]
         here = trial
     return here[0]

@@ -50,6 +50,7 @@ pub fn simulate(
         "the paths would take over 2 GiB; ask for fewer paths or output times",
     )?;
 
+    crate::pages::keep_freed();
     let mut step = settings.step.unwrap_or(problem.t_end / STEPS[0]);
     let (mut clouds, mut diagnostics, mut distrust) = loop {
         let pilot = Fleet::new(problem, settings.seed, 0..pilot, true);
