@@ -48,6 +48,18 @@ pub enum Placement {
     Cuda,
 }
 
+/// Opens the GPU.
+#[cfg(feature = "cuda")]
+pub(crate) fn gpu() -> Result<crate::cuda::Cuda, DeviceError> {
+    Ok(crate::cuda::Cuda::new()?)
+}
+
+/// Says that this build has no GPU backend.
+#[cfg(not(feature = "cuda"))]
+pub(crate) fn gpu() -> Result<crate::Cpu<f32>, DeviceError> {
+    Err(DeviceError::NoCuda)
+}
+
 /// A [`Backend`] with memory of its own.
 pub trait Device: Backend<Error: Into<DeviceError>> {
     /// An owned [`Backend::Buffer`].

@@ -1,2 +1,2 @@
-# Long horizons, ten dimensions and further systems against stochastic paths.
-cargo test --locked --test evolve marching:: -- --ignored
+# Long horizons, ten dimensions and further systems against stochastic paths, and Adam on van der Pol.
+cargo test --locked --test evolve -- --ignored

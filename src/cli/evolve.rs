@@ -1,7 +1,7 @@
 //! `wasserflow evolve`
 
 use crate::progress::Watch;
-use crate::shared::{self, Device, Failure, Options};
+use crate::shared::{self, Failure, Options};
 use crate::table::Reading;
 use clap::ValueHint;
 use clap::builder::RangedU64ValueParser;
@@ -80,11 +80,6 @@ fn remedy(cause: Cause) -> &'static str {
 }
 
 pub fn run(mut arguments: Arguments, options: &Options) -> Result<(), Failure> {
-    if options.device == Device::Cuda {
-        return Err(Failure::input(
-            "this method runs on the CPU; leave out --device cuda",
-        ));
-    }
     let reading = std::mem::take(&mut arguments.reading).into();
     let path = &arguments.problem;
     match path.is_dir() || path.extension().is_some_and(|end| end == "safetensors") {
@@ -144,6 +139,7 @@ impl Arguments {
         let mut settings = Settings {
             method: self.solver.method,
             seed: options.seed,
+            device: options.device,
             ..Settings::default()
         };
         settings.tolerance = self.solver.tolerance.unwrap_or(settings.tolerance);

@@ -38,7 +38,7 @@ mod run;
 mod solution;
 mod update;
 
-pub use crate::evolve::Gaussian;
+pub use crate::problem::Gaussian;
 pub use assess::Assessment;
 pub use derivatives::{Derivatives, Sampled};
 pub use error::Error;
@@ -47,7 +47,7 @@ pub use problem::{Cost, Problem, Target};
 pub use solution::{Cause, Record, Solution, State};
 
 use crate::Cpu;
-use crate::device::{Choice, DeviceError, Placement};
+use crate::device::{Choice, Placement, gpu};
 use crate::monitor::Monitor;
 use objective::Objective;
 
@@ -143,16 +143,6 @@ fn solve(
         ),
     };
     run.finish(failure, placement)
-}
-
-#[cfg(feature = "cuda")]
-fn gpu() -> Result<crate::cuda::Cuda, DeviceError> {
-    Ok(crate::cuda::Cuda::new()?)
-}
-
-#[cfg(not(feature = "cuda"))]
-fn gpu() -> Result<Cpu<f64>, DeviceError> {
-    Err(DeviceError::NoCuda)
 }
 
 /// What a policy with one hidden layer costs on `problem`, and whether that is the least.

@@ -122,8 +122,5 @@ pub(super) fn factors(
     dim: usize,
     name: &str,
 ) -> Result<(Matrix, Matrix), Error> {
-    let complaint = |error: crate::evolve::Error| error.to_string().replace("initial", name);
-    density
-        .factors(dim)
-        .map_err(|error| Error::Invalid(complaint(error)))
+    density.factors(dim, name).map_err(Error::Invalid)
 }

@@ -1,5 +1,6 @@
 //! Why there is no solution at all.
 
+use crate::device::DeviceError;
 use crate::monitor::Cancelled;
 
 /// Why there is no solution at all. One that cannot be vouched for is not an error: see
@@ -13,6 +14,9 @@ pub enum Error {
     /// A primitive failed, as when memory runs out.
     #[error(transparent)]
     Backend(#[from] wasserflow_core::Error),
+    /// The device could not be opened, or failed.
+    #[error(transparent)]
+    Device(#[from] DeviceError),
     /// The monitor stopped the run.
     #[error(transparent)]
     Cancelled(#[from] Cancelled),

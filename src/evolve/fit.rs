@@ -1,6 +1,7 @@
 //! The least-squares fit `g = Θᵀφ` of a cloud's score.
 
-use super::features::{Basis, Features, Moments};
+use super::features::{Basis, Features};
+use super::moments::Moments;
 use crate::linalg::{Matrix, add_scaled, dot};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::{factor, solve};
@@ -117,7 +118,7 @@ impl Fit {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::evolve::{drift::zeros, features::largest, flow::network};
+    use crate::evolve::{drift::zeros, flow::network, moments::largest};
     use serde_json::Value;
     use wasserflow_core::score::Trace;
 

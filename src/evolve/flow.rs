@@ -2,7 +2,7 @@
 
 use super::drift::zeros;
 use super::error::require;
-use super::ride::{Route, Train};
+use super::ride::{Riders, Route};
 use super::{Cloud, Drift, Error, Gaussian};
 use crate::linalg::Matrix;
 use wasserflow_core::score::{Activation, Network};
@@ -57,7 +57,7 @@ impl Flow {
 
     /// Checks that the arrays, which may come from a file, make a flow in `dim` dimensions.
     pub fn check(&self, dim: usize) -> Result<(), Error> {
-        self.initial.factors(dim)?;
+        self.initial.start_factors(dim)?;
         let mut start = 0.0;
         for (index, piece) in self.pieces.iter().enumerate() {
             let fits = |parameters: &Vec<f64>| {
@@ -96,26 +96,18 @@ impl Flow {
             position: points.to_vec(),
             ..zeros(points.len() / dim, dim)
         };
-        let mut train = Train::board(
-            Route {
-                drift,
-                flow: self,
-                diffusion: None,
-            },
-            time,
-            &cloud,
-        );
-        train.run_to(0.0);
+        let mut riders = Riders::new(Route::new(drift, self), time, &cloud);
+        riders.run_to(0.0);
         let Cloud {
             position,
             log_density: change,
             ..
-        } = train.cloud();
+        } = riders.cloud();
         let start = self.initial.log_density(Matrix {
             values: position,
             width: dim,
         })?;
-        let ends = start.iter().zip(change).zip(train.lost());
+        let ends = start.iter().zip(change).zip(riders.lost());
         Ok(ends
             .map(|((start, change), lost)| lost.map_or(start - change, |_| f64::NEG_INFINITY))
             .collect())

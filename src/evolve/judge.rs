@@ -1,6 +1,6 @@
 //! Turns a fitted flow into a solution, and decides whether it can be trusted.
 
-use super::passengers::{Journey, Tally};
+use super::passengers::{Passengers, Tally};
 use super::witness::Witness;
 use super::{
     Cause, Diagnostics, Distrust, Error, Evidence, Flow, Method, Problem, Settings, Snapshot,
@@ -99,7 +99,7 @@ impl<'a> Judge<'a> {
             self.witness.stop = self.witness.stop.or(stop);
             self.thorough = true;
         }
-        let census = Journey {
+        let census = Passengers {
             problem,
             settings,
             fitted,
@@ -167,10 +167,7 @@ impl<'a> Judge<'a> {
             .map_or(f64::INFINITY, |score| score.time);
         let mut estimate = None;
         let backwards = tallies.iter().rev().map(|tally| {
-            let tests = self
-                .witness
-                .at(tally.time)
-                .and_then(|sighting| sighting.tests.as_ref());
+            let tests = self.witness.tests(tally.time);
             estimate = tests
                 .map(|tests| tests.divergence(&tally.tests))
                 .or(estimate);

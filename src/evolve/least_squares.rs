@@ -6,7 +6,9 @@
 
 use super::features::Recipe;
 use super::judge::{Fitted, Judge};
-use super::march::{Plan, march};
+use super::march::march;
+use super::points::Sample;
+use super::refit::Plan;
 use super::{Error, Evidence, Method, Problem, Settings, Solution};
 use crate::monitor::Monitor;
 
@@ -14,19 +16,15 @@ impl Plan {
     /// For an affine drift, whose score the linear features fit exactly, or for no diffusion.
     fn linear(problem: &Problem<'_>) -> Self {
         let dim = problem.dim();
+        let (particles, spread) = match problem.drift.is_affine() {
+            true => (Sample::affine_count(dim), 1.0),
+            false => ((2 * dim).max(1024), Sample::widest(dim)),
+        };
         Self {
             carried: true,
             recipe: Recipe::default(),
-            particles: if problem.drift.is_affine() {
-                dim + dim / 4 + 4
-            } else {
-                (2 * dim).max(1024)
-            },
-            spread: if problem.drift.is_affine() {
-                1.0
-            } else {
-                spread(dim)
-            },
+            particles,
+            spread,
             ridge: 0.0,
             step_error: 3e-5,
             least_share: 0.003,
@@ -39,7 +37,7 @@ impl Plan {
     fn carried(dim: usize, tolerance: f64) -> Self {
         let (per_axis, oblique, particles) = match dim {
             1 => (32, 0, 512),
-            2 => (0, 192, 1024),
+            2 => (0, 160, 768),
             3 => (0, 192, 2048),
             _ => (12, 128, 4096),
         };
@@ -48,11 +46,11 @@ impl Plan {
             recipe: Recipe {
                 per_axis,
                 oblique,
-                gain: 0.7,
-                reach: 2.5,
+                gain: 0.8,
+                reach: 2.3,
             },
             particles,
-            spread: spread(dim),
+            spread: Sample::widest(dim),
             ridge: 1e-12,
             step_error: 3e-4,
             least_share: 1.0,
@@ -81,7 +79,7 @@ impl Plan {
                 reach: 2.2,
             },
             particles: particles << effort,
-            spread: spread(dim).min(1.2),
+            spread: Sample::widest(dim).min(1.2),
             ridge: 1e-5,
             step_error: 2e-4,
             least_share: 1.0,
@@ -89,11 +87,6 @@ impl Plan {
             max_steps: 5000,
         }
     }
-}
-
-/// The widest cloud whose weights stay even enough in `dim` dimensions.
-fn spread(dim: usize) -> f64 {
-    1.0 + (0.8 / dim as f64).min(0.4)
 }
 
 pub(super) fn solve(

@@ -4,6 +4,14 @@
 //! Passengers, which took no part in the fit, then ride it with their log density and score, and
 //! give the moments, the entropy, the entropy production and an estimate of the error.
 
+// The way through the modules:
+//
+// - `least_squares` plans each `march`, which steps a `refit`: a `fit` of `features` at every stage.
+//   `adam` is the other solver. Either makes a `flow`, which particles can `ride`.
+// - The `judge` holds the `passengers`' statistics against a `witness`, which summarises stochastic
+//   `paths` and looks for `roughness`.
+// - `file` reads a `problem`, and `output` writes a `solution`.
+
 mod adam;
 mod drift;
 mod error;
@@ -14,24 +22,29 @@ mod flow;
 mod judge;
 mod least_squares;
 mod march;
+mod moments;
 mod output;
 mod passengers;
 mod paths;
 mod points;
 mod problem;
+mod refit;
 mod ride;
+mod roughness;
 mod solution;
 mod witness;
 
+pub use crate::problem::Gaussian;
 pub use drift::Drift;
 pub use error::Error;
 pub use file::{ProblemFile, TypedDrift};
 pub use flow::{Flow, Piece};
 pub use output::{FileError, Points, Report, SavedFlow};
-pub use problem::{Gaussian, Problem};
+pub use problem::Problem;
 pub use solution::{Cause, Cloud, Diagnostics, Distrust, Evidence, Snapshot, Solution};
 pub use wasserflow_core::score::Triple;
 
+use crate::device::Choice;
 use crate::monitor::Monitor;
 
 /// Which solver fits the flow.
@@ -59,6 +72,9 @@ pub struct Settings {
     pub tolerance: f64,
     /// How many particles each [`Snapshot`] keeps. The statistics use as many as they need.
     pub particles: usize,
+    /// Where [`Method::Adam`] trains: on a GPU only if this asks for one. All else runs on the CPU.
+    #[serde(skip)]
+    pub device: Choice,
 }
 
 impl Default for Settings {
@@ -68,6 +84,7 @@ impl Default for Settings {
             seed: 0,
             tolerance: 0.02,
             particles: 1024,
+            device: Choice::Auto,
         }
     }
 }
@@ -87,6 +104,10 @@ impl Settings {
                 Self::MAX_PARTICLES
             )
         })?;
+        error::require(
+            self.device != Choice::Cuda || self.method == Method::Adam,
+            || "least-squares marching runs on the CPU; only the method adam can use a GPU".into(),
+        )?;
         let each = particles * (2 * dim + 1) + dim * dim;
         error::require(
             each.saturating_mul(problem.output_times().len()) <= 1 << 28,
@@ -107,6 +128,7 @@ pub fn evolve(
 ) -> Result<Solution, Error> {
     problem.check()?;
     settings.check(problem)?;
+    crate::pages::keep_freed();
     match settings.method {
         Method::Auto | Method::LeastSquares => least_squares::solve(problem, settings, monitor),
         Method::Adam => adam::solve(problem, settings, monitor),

@@ -3,12 +3,11 @@
 //! A step is half the noise, a Runge-Kutta step of the drift, and the other half of the noise, which
 //! is of weak order two.
 
-use super::drift::zeros;
-use super::features::{Moments, largest};
-use super::points::{Generator, Purpose, generator, normals};
+use super::moments::{Moments, largest};
+use super::points::{Generator, Purpose, Sample, generator};
 use super::ride::STAGES;
-use super::{Cause, Distrust, Drift, Error, Problem};
-use crate::linalg::{add_scaled, dot, share};
+use super::{Cause, Distrust, Error, Problem};
+use crate::linalg::{add_scaled, share};
 use rand::{RngExt, SeedableRng};
 use rand_distr::StandardNormal;
 
@@ -109,7 +108,7 @@ impl<'a> Paths<'a> {
         let dim = problem.dim();
         let start = problem
             .initial
-            .cloud(&normals(0..count, dim, seed, Purpose::Paths))?
+            .cloud(&Sample::new(0..count, dim, 1.0, seed, Purpose::Paths).z)?
             .position;
         let mut source = generator(!seed, Purpose::Paths);
         let bundles = start.chunks(BUNDLE * dim).map(|position| Bundle {
@@ -195,63 +194,5 @@ impl<'a> Paths<'a> {
             time: self.time,
             cause,
         })
-    }
-}
-
-/// How far a drift's derivatives are from explaining its changes over short segments, summed over
-/// calls. A jump shows as a few segments with a change that nothing explains.
-#[derive(Default)]
-pub(super) struct Roughness {
-    /// For `b` and for `div b`: the unexplained change, and a scale for it.
-    sums: [[f64; 2]; 2],
-}
-
-impl Roughness {
-    pub fn probe(&mut self, drift: &dyn Drift, time: f64, position: &[f64], moments: &Moments) {
-        const LENGTH: f64 = 0.004;
-        let (dim, count) = (drift.dim(), position.len());
-        // Each segment points along another path's offset from the mean.
-        let along: Vec<f64> = (0..count)
-            .map(|at| LENGTH * (position[(at + dim * 7) % count] - moments.mean[at % dim]))
-            .collect();
-        let covector: Vec<f64> = (0..count)
-            .map(|at| 1.0 / moments.deviation(at % dim))
-            .collect();
-        let [ahead, behind] = [1.0, -1.0].map(|side| {
-            let mut x = position.to_vec();
-            add_scaled(&mut x, side, &along);
-            [&covector, &vec![0.0; count]].map(|s| {
-                let mut out = zeros(count / dim, dim);
-                drift.fields(time, &x, s, out.view_mut());
-                out
-            })
-        });
-        for (row, along) in along.chunks_exact(dim).enumerate() {
-            let at = row * dim..(row + 1) * dim;
-            let slope = |k: usize| {
-                dot(along, &ahead[k].score[at.clone()]) + dot(along, &behind[k].score[at.clone()])
-            };
-            let value =
-                |fields: &super::Cloud| dot(&covector[at.clone()], &fields.position[at.clone()]);
-            let changes = [
-                value(&ahead[0]) - value(&behind[0]),
-                ahead[0].log_density[row] - behind[0].log_density[row],
-            ];
-            let explained = [slope(0) - slope(1), slope(1)];
-            if (changes[0] + changes[1] + explained[0]).is_finite() {
-                for (sums, (change, explained)) in
-                    self.sums.iter_mut().zip(changes.into_iter().zip(explained))
-                {
-                    sums[0] += (change - explained).abs();
-                    sums[1] += changes[0].abs() + change.abs();
-                }
-            }
-        }
-    }
-
-    /// Whether `b` jumps, and whether `div b` does.
-    pub fn jumps(&self) -> [bool; 2] {
-        self.sums
-            .map(|[unexplained, scale]| unexplained > 0.005 * scale)
     }
 }

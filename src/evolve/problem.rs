@@ -1,53 +1,8 @@
 //! What is to be solved.
 
 use super::error::require;
-use super::{Drift, Error};
-use crate::linalg::Matrix;
+use super::{Drift, Error, Gaussian};
 use crate::problem::{check_times, output_times};
-
-/// A normal distribution.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Gaussian {
-    /// One entry a coordinate.
-    pub mean: Vec<f64>,
-    /// Row-major, symmetric and positive definite.
-    pub covariance: Vec<f64>,
-}
-
-impl Gaussian {
-    /// Independent coordinates with the same `variance`.
-    pub fn isotropic(mean: Vec<f64>, variance: f64) -> Self {
-        let covariance = Matrix::scalar(mean.len(), variance).values;
-        Self { mean, covariance }
-    }
-
-    /// The covariance's lower Cholesky factor and its inverse, if this is a density in `dim`
-    /// dimensions.
-    pub(crate) fn factors(&self, dim: usize) -> Result<(Matrix, Matrix), Error> {
-        let (means, entries) = (self.mean.len(), self.covariance.len());
-        require(dim > 0 && means == dim && entries == dim * dim, || {
-            format!(
-                "the initial mean has {means} entries and its covariance {entries}, for {dim} variables"
-            )
-        })?;
-        let mut numbers = self.mean.iter().chain(&self.covariance);
-        require(numbers.all(|x| x.is_finite()), || {
-            "the initial mean and covariance must be finite".into()
-        })?;
-        let at = |i: usize, j: usize| self.covariance[i * dim + j];
-        let mirrored =
-            |i, j| (at(i, j) - at(j, i)).abs() <= 1e-9 * (at(i, i) * at(j, j)).abs().sqrt();
-        require((0..dim).all(|i| (0..i).all(|j| mirrored(i, j))), || {
-            "the initial covariance must be symmetric".into()
-        })?;
-        Matrix::from_fn(dim, dim, at).cholesky().ok_or_else(|| {
-            Error::Invalid(
-                "the initial covariance must be positive definite; for a point, give a small variance"
-                    .into(),
-            )
-        })
-    }
-}
 
 /// `dX = b(t, X) dt + √(2D) dW`, from a Gaussian at time zero.
 #[derive(Clone)]
@@ -96,6 +51,6 @@ impl Problem<'_> {
             || "the diffusion must be finite and not negative".into(),
         )?;
         check_times(&self.times, self.t_end).map_err(Error::Invalid)?;
-        self.initial.factors(dim).map(drop)
+        self.initial.start_factors(dim).map(drop)
     }
 }

@@ -4,12 +4,15 @@ use super::drift::zeros;
 use super::flow::network;
 use super::{Cloud, Drift, Flow, Piece, Triple};
 use crate::Cpu;
-use crate::linalg::{add_scaled, share};
+use crate::linalg::add_scaled;
+use rayon::prelude::*;
 use wasserflow_core::score::{Field, Trace, rk4};
 use wasserflow_core::{Error as CoreError, Shape};
 
 /// Rates beyond this are taken for an escape to infinity. Their squares are still finite.
 const ESCAPE: f64 = 1e100;
+/// The share of the mass that the bound on the divergence leaves out.
+const UNSEEN: f64 = 3e-5;
 /// Where the stages of a Runge-Kutta step lie, and what they weigh.
 pub(super) const STAGES: [(f64, f64); 4] = [
     (0.0, 1.0 / 6.0),
@@ -35,9 +38,21 @@ pub(super) fn mismatch(velocity: &[f64], score: &[f64], diffusion: &[f64]) -> f6
     velocity.iter().zip(score).zip(diffusion).map(term).sum()
 }
 
+/// The weighted mean of the particles' `terms` in the bound, less the largest of them, up to a weight
+/// of [`UNSEEN`]. Far enough out in a tail, every fit is an extrapolation and its error has no limit.
+pub(super) fn bound(terms: &[f64], weights: &[f64]) -> f64 {
+    let mut terms: Vec<_> = terms.iter().map(|term| term.abs()).zip(weights).collect();
+    terms.sort_unstable_by(|a, b| b.0.total_cmp(&a.0));
+    let mut passed = 0.0;
+    terms.retain(|&(_, weight)| {
+        passed += weight;
+        passed > UNSEEN && *weight > 0.0
+    });
+    terms.iter().map(|&(term, weight)| term * weight).sum()
+}
+
 /// Memory for Runge-Kutta steps of one cloud.
 pub(super) struct Stepper {
-    pub cpu: Cpu<f64>,
     pub slopes: [Cloud; 4],
     pub next: Cloud,
     shape: Shape,
@@ -46,7 +61,6 @@ pub(super) struct Stepper {
 impl Stepper {
     pub fn new(rows: usize, dim: usize) -> Self {
         Self {
-            cpu: Cpu::default(),
             slopes: std::array::from_fn(|_| zeros(rows, dim)),
             next: zeros(rows, dim),
             shape: Shape { rows, dim },
@@ -56,13 +70,14 @@ impl Stepper {
     /// Leaves in `next` the state one step after `from`.
     pub fn step(
         &mut self,
+        cpu: &mut Cpu<f64>,
         field: &mut impl Field<Cpu<f64>, f64>,
         time_and_step: [f64; 2],
         from: &Cloud,
     ) -> Result<(), CoreError> {
         let slopes = self.slopes.each_mut().map(Triple::view_mut);
         rk4::<_, f64>(
-            &mut self.cpu,
+            cpu,
             field,
             time_and_step,
             self.shape,
@@ -82,10 +97,10 @@ pub(super) struct Route<'a> {
 }
 
 /// A few particles that one thread moves.
-struct Car {
+struct Group {
     state: Cloud,
-    /// The sum over its particles of the bound on the divergence.
-    bound: f64,
+    /// Each particle's term in the bound on the divergence.
+    bounds: Vec<f64>,
     /// When each particle escaped, if it has. It has stood still since.
     lost: Vec<Option<f64>>,
 }
@@ -100,7 +115,7 @@ struct Velocity<'a> {
     whole: bool,
     stage: usize,
     spare: &'a mut Cloud,
-    bound: &'a mut f64,
+    bounds: &'a mut [f64],
     lost: &'a mut [Option<f64>],
 }
 
@@ -156,8 +171,9 @@ impl Field<Cpu<f64>, f64> for Velocity<'_> {
                 .position
                 .chunks_exact(dim)
                 .zip(state.score.chunks_exact(dim));
-            let rate: f64 = rows.map(|(n, s)| mismatch(n, s, diffusion)).sum();
-            *self.bound += self.step * STAGES[self.stage].1 * rate;
+            for (bound, (n, s)) in self.bounds.iter_mut().zip(rows) {
+                *bound += self.step * STAGES[self.stage].1 * mismatch(n, s, diffusion);
+            }
         }
         self.route
             .drift
@@ -167,8 +183,12 @@ impl Field<Cpu<f64>, f64> for Velocity<'_> {
 
         let tame = |rates: &[f64]| rates.iter().fold(true, |all, x| all & (x.abs() < ESCAPE));
         if !tame(out.score) {
-            out.score.fill(0.0);
-            *self.bound = f64::INFINITY;
+            for (row, pull) in out.score.chunks_exact_mut(dim).enumerate() {
+                if !tame(pull) {
+                    pull.fill(0.0);
+                    self.bounds[row] = f64::INFINITY;
+                }
+            }
         }
         if !(tame(out.position) && tame(out.log_density)) {
             let rows = out.position.chunks_exact_mut(dim).zip(out.log_density);
@@ -184,7 +204,16 @@ impl Field<Cpu<f64>, f64> for Velocity<'_> {
     }
 }
 
-impl Route<'_> {
+impl<'a> Route<'a> {
+    /// A route on which no bound is kept.
+    pub fn new(drift: &'a dyn Drift, flow: &'a Flow) -> Self {
+        Self {
+            drift,
+            flow,
+            diffusion: None,
+        }
+    }
+
     /// The piece with this index, and when it starts.
     fn piece(&self, index: usize) -> (&Piece, f64) {
         let pieces = &self.flow.pieces;
@@ -202,11 +231,17 @@ impl Route<'_> {
             .min(pieces.len().saturating_sub(1))
     }
 
-    fn carry(self, car: &mut Car, from: f64, to: f64) -> Result<(), CoreError> {
+    fn carry(
+        self,
+        cpu: &mut Cpu<f64>,
+        group: &mut Group,
+        from: f64,
+        to: f64,
+    ) -> Result<(), CoreError> {
         if from == to {
             return Ok(());
         }
-        let (rows, dim) = (car.lost.len(), self.drift.dim());
+        let (rows, dim) = (group.lost.len(), self.drift.dim());
         let (mut stepper, mut spare) = (Stepper::new(rows, dim), zeros(rows, dim));
         let mut indices: Vec<usize> =
             (self.index(from.min(to))..=self.index(from.max(to))).collect();
@@ -227,11 +262,11 @@ impl Route<'_> {
                     whole: part == 1.0,
                     stage: 0,
                     spare: &mut spare,
-                    bound: &mut car.bound,
-                    lost: &mut car.lost,
+                    bounds: &mut group.bounds,
+                    lost: &mut group.lost,
                 };
-                stepper.step(&mut velocity, [time, step], &car.state)?;
-                std::mem::swap(&mut car.state, &mut stepper.next);
+                stepper.step(cpu, &mut velocity, [time, step], &group.state)?;
+                std::mem::swap(&mut group.state, &mut stepper.next);
             }
         }
         Ok(())
@@ -242,17 +277,14 @@ impl Route<'_> {
         let (rows, dim) = (state.log_density.len(), self.drift.dim());
         let ((piece, start), mut out) = (self.piece(self.index(time)), zeros(rows, dim));
         let mut velocity = Velocity {
-            route: Route {
-                diffusion: None,
-                ..self
-            },
+            route: Route::new(self.drift, self.flow),
             piece,
             start,
             step: 0.0,
             whole: false,
             stage: 0,
             spare: &mut zeros(rows, dim),
-            bound: &mut 0.0,
+            bounds: &mut vec![0.0; rows],
             lost: &mut vec![None; rows],
         };
         velocity.evaluate(
@@ -267,37 +299,37 @@ impl Route<'_> {
 }
 
 /// Particles on a route.
-pub(super) struct Train<'a> {
+pub(super) struct Riders<'a> {
     route: Route<'a>,
-    cars: Vec<Car>,
+    groups: Vec<Group>,
     time: f64,
 }
 
-impl<'a> Train<'a> {
-    /// Particles in a car: whole tiles of the trace.
-    const SEATS: usize = 144;
+impl<'a> Riders<'a> {
+    /// Particles in a group: whole tiles of the trace.
+    const GROUP: usize = 144;
 
-    pub fn board(route: Route<'a>, time: f64, cloud: &Cloud) -> Self {
-        let values = Self::SEATS * route.drift.dim();
+    pub fn new(route: Route<'a>, time: f64, cloud: &Cloud) -> Self {
+        let values = Self::GROUP * route.drift.dim();
         let vectors = cloud
             .position
             .chunks(values)
             .zip(cloud.score.chunks(values));
-        let cars =
+        let groups =
             vectors
-                .zip(cloud.log_density.chunks(Self::SEATS))
-                .map(|((x, s), log_density)| Car {
+                .zip(cloud.log_density.chunks(Self::GROUP))
+                .map(|((x, s), log_density)| Group {
                     state: Cloud {
                         position: x.to_vec(),
                         log_density: log_density.to_vec(),
                         score: s.to_vec(),
                     },
-                    bound: 0.0,
+                    bounds: vec![0.0; log_density.len()],
                     lost: vec![None; log_density.len()],
                 });
         Self {
             route,
-            cars: cars.collect(),
+            groups: groups.collect(),
             time,
         }
     }
@@ -305,16 +337,17 @@ impl<'a> Train<'a> {
     /// Moves on, or back, to a time that the flow covers.
     pub fn run_to(&mut self, time: f64) {
         let (route, from) = (self.route, std::mem::replace(&mut self.time, time));
-        share(self.cars.iter_mut(), usize::MAX, |car| {
-            if route.carry(car, from, time).is_err() {
-                car.lost.fill(Some(from));
+        let groups = self.groups.par_iter_mut().with_min_len(2);
+        groups.for_each_init(Cpu::default, |cpu, group| {
+            if route.carry(cpu, group, from, time).is_err() {
+                group.lost.fill(Some(from));
             }
         });
     }
 
     pub fn cloud(&self) -> Cloud {
         let mut cloud = Cloud::default();
-        for Car { state, .. } in &self.cars {
+        for Group { state, .. } in &self.groups {
             cloud.position.extend(&state.position);
             cloud.log_density.extend(&state.log_density);
             cloud.score.extend(&state.score);
@@ -324,11 +357,14 @@ impl<'a> Train<'a> {
 
     /// When each particle escaped, if it has.
     pub fn lost(&self) -> impl Iterator<Item = Option<f64>> {
-        self.cars.iter().flat_map(|car| car.lost.iter().copied())
+        self.groups
+            .iter()
+            .flat_map(|group| group.lost.iter().copied())
     }
 
-    /// The bound on the divergence from the true density, so far.
-    pub fn bound(&self) -> f64 {
-        self.cars.iter().map(|car| car.bound).sum::<f64>() / self.lost().count() as f64
+    /// The bound on the divergence from the true density so far, for particles with these weights.
+    pub fn bound(&self, weights: &[f64]) -> f64 {
+        let terms = self.groups.iter().flat_map(|group| &group.bounds);
+        bound(&Vec::from_iter(terms.copied()), weights)
     }
 }

@@ -1,8 +1,10 @@
 //! What stochastic paths say of the density, in a form that passengers can be held against.
 
-use super::features::{Basis, Features, Moments, Recipe};
-use super::paths::{Paths, Roughness};
+use super::features::{Basis, Features, Recipe};
+use super::moments::Moments;
+use super::paths::Paths;
 use super::points::{Purpose, generator};
+use super::roughness::Roughness;
 use super::{Cause, Distrust, Error, Problem};
 use crate::linalg::{Matrix, dot};
 use crate::monitor::Monitor;
@@ -45,14 +47,14 @@ impl Tests {
             whitening,
             noise,
         };
-        tests.means = tests.means_over(position);
+        let rows = position.len() / dim;
+        tests.means = tests.means_over(position, &vec![1.0 / rows as f64; rows]);
         Some(tests)
     }
 
-    pub fn means_over(&self, position: &[f64]) -> Vec<f64> {
-        let rows = position.len() / self.basis.mean.len();
+    pub fn means_over(&self, position: &[f64], weights: &[f64]) -> Vec<f64> {
         self.basis
-            .products(position, &[], &vec![1.0 / rows as f64; rows], 1)
+            .products(position, &[], weights, 1)
             .values
             .split_off(1)
     }
@@ -153,6 +155,10 @@ impl Witness {
             });
         }
         Ok(witness)
+    }
+
+    pub fn tests(&self, time: f64) -> Option<&Tests> {
+        self.at(time)?.tests.as_ref()
     }
 
     pub fn at(&self, time: f64) -> Option<&Sighting> {

@@ -22,6 +22,7 @@ mod times;
 
 pub use document::{Document, MAX_BYTES, Table, Value, read_text};
 pub use error::Error;
+pub use gaussian::Gaussian;
 pub use scope::Scope;
 pub use times::MAX_TIMES;
 pub(crate) use times::{check_times, output_times};

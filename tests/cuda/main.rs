@@ -1,5 +1,6 @@
 //! The GPU backend's dealings with its driver. `tests/operators` checks the numbers.
 
 mod control;
+mod evolve;
 mod library;
 mod program;

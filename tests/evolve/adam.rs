@@ -120,6 +120,17 @@ fn langevin_dynamics_in_a_double_well_matches_a_grid_solve() {
 }
 
 #[test]
+#[ignore = "takes several seconds"]
+fn van_der_pol_is_trusted_and_matches_a_grid_solve() {
+    let solution = solve(&crate::systems::van_der_pol(2.0).problem());
+    assert_eq!(solution.distrust, None);
+    let last = solution.snapshots.last().unwrap();
+    assert_near(last.entropy, 2.8612, 0.01);
+    assert_near(last.covariance[0], 1.4538, 0.01);
+    assert_near(last.covariance[3], 1.1351, 0.01);
+}
+
+#[test]
 fn a_blow_up_is_reported_before_it_is_complete() {
     let square = Plane(|[x, y], [s, t]| ([x * x, -y], 2.0 * x - 1.0, [2.0 * x * s + 2.0, -t]));
     let solution = solve(&problem(&square, [0.01, 0.01], [1.0, 0.0], 0.01, 2.0));

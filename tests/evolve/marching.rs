@@ -1,7 +1,7 @@
 //! The default solver against closed forms, grid solves and long stochastic simulations.
 
 use crate::systems::{self, System};
-use wasserflow::evolve::{Cause, Settings, Snapshot, Solution, evolve};
+use wasserflow::evolve::{Cause, Evidence, Settings, Snapshot, Solution, evolve};
 use wasserflow::monitor::Silent;
 
 fn solve(system: &System) -> Solution {
@@ -104,6 +104,53 @@ fn nonlinear_problems_in_the_plane_match_grid_solves() {
         second(&at, 1, 1),
     ];
     within(0.005, &got, &[2.8612, 1.4538, 0.2084, 1.1351]);
+}
+
+/// The carried score is near its limit here, and falling back on positions costs time and accuracy.
+#[test]
+fn van_der_pol_keeps_its_bound_and_its_accuracy_on_other_seeds() {
+    let system = systems::van_der_pol(2.0);
+    for seed in 1..=6 {
+        let settings = Settings {
+            seed,
+            ..Settings::default()
+        };
+        let solution = evolve(&system.problem(), &settings, &mut Silent).unwrap();
+        let at = solution.snapshots.last().unwrap();
+        assert_eq!((solution.distrust, at.evidence), (None, Evidence::Bound));
+        let got = [
+            at.entropy,
+            second(at, 0, 0),
+            second(at, 0, 1),
+            second(at, 1, 1),
+        ];
+        within(0.005, &got, &[2.8612, 1.4538, 0.2084, 1.1351]);
+    }
+}
+
+#[test]
+fn the_kept_particles_leave_the_statistics_alone() {
+    for system in [systems::ou(), systems::van_der_pol(0.3)] {
+        let [none, few] = [0, 3].map(|particles| {
+            let settings = Settings {
+                particles,
+                ..Settings::default()
+            };
+            evolve(&system.problem(), &settings, &mut Silent)
+                .unwrap()
+                .snapshots
+                .pop()
+                .unwrap()
+        });
+        assert_eq!(
+            (none.particles.score.len(), few.particles.score.len()),
+            (0, 6)
+        );
+        assert_eq!(
+            (none.entropy, none.covariance),
+            (few.entropy, few.covariance)
+        );
+    }
 }
 
 #[test]

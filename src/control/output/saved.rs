@@ -113,7 +113,7 @@ impl SavedPolicy {
             mean: file.values(MEAN, &[dim])?,
             covariance: file.values(COVARIANCE, &[dim, dim])?,
         };
-        initial.factors(dim).map_err(damaged)?;
+        initial.factors(dim, "initial").map_err(damaged)?;
         Ok(Self {
             policy,
             variables,

@@ -9,7 +9,7 @@ use crate::Cpu;
 use crate::device::DeviceError;
 use crate::evolve::{Cause, Piece, Problem};
 use crate::linalg::{Matrix, add_scaled, dot};
-use crate::tape::{Tape, Var};
+use crate::tape::{Calculus, Tape, Var};
 
 /// How far a typical particle may move within the cloud in a window, in standard deviations.
 const REACH: f64 = 0.3;
@@ -106,8 +106,8 @@ impl Frame {
         let mut random = |count, scale: f64| Vec::from_iter((0..count).map(|_| scale * normal()));
         let (u, w, b) = (
             random(WIDTH, 0.2),
-            random(WIDTH * dim, (dim as f64).sqrt().recip()),
-            random(WIDTH, 1.0),
+            random(WIDTH * dim, 2.0 / (dim as f64).sqrt()),
+            random(WIDTH, 2.0),
         );
         narrow(
             &[
@@ -122,9 +122,9 @@ impl Frame {
     }
 
     /// Records the parameters of the network of `τ` and `y`, given the weights of `g`.
-    pub fn parameters(
+    pub fn parameters<D: Calculus<Real = f32>>(
         &self,
-        tape: &mut Tape<'_, Cpu<f32>>,
+        tape: &mut Tape<'_, D>,
         weights: Var,
     ) -> Result<Var, DeviceError> {
         let (dim, mut taken) = (self.centre.len(), 0);
@@ -161,7 +161,7 @@ impl Frame {
 
     /// The piece of a flow, which is a network of `τ` and `x`, for these weights of `g`.
     pub fn piece(&self, weights: &[f32]) -> Result<Piece, DeviceError> {
-        let mut tape = Tape::new(Cpu::default());
+        let mut tape = Tape::new(Cpu::<f32>::default());
         let weights = tape.constant(weights)?;
         let parameters = self.parameters(&mut tape, weights)?;
         let (dim, parameters) = (self.centre.len(), widen(tape.value(parameters)?));

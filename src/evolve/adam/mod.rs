@@ -8,12 +8,13 @@ mod frame;
 mod loss;
 
 use super::judge::{Fitted, Judge};
-use super::ride::{Route, Train};
+use super::points::{Purpose, Sample};
+use super::ride::{Riders, Route};
 use super::{Cause, Distrust, Error, Method, Problem, Settings, Solution};
 use crate::Cpu;
-use crate::linalg::Matrix;
+use crate::device::{Choice, gpu};
 use crate::monitor::{Monitor, Progress};
-use crate::tape::Tape;
+use crate::tape::{Calculus, Tape};
 use crate::train::{self, AdamW, State};
 use frame::Frame;
 use loss::Window;
@@ -25,7 +26,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 const POOL: usize = 8192;
 const BATCH: usize = 128;
 /// Hidden units.
-const WIDTH: usize = 32;
+const WIDTH: usize = 64;
 /// Time steps in a window.
 const STEPS: usize = 4;
 /// Adam updates in a window.
@@ -43,7 +44,18 @@ pub(super) fn solve(
     let horizon = judge
         .obstacle()
         .map_or(problem.t_end, |stop| 0.9 * stop.time);
-    let cause = fit(problem, settings, horizon, &mut fitted, monitor)?;
+    // The gradient needs few digits. The flow itself is ridden in `f64`.
+    let cause = match settings.device {
+        Choice::Cuda => fit(gpu()?, problem, settings, horizon, &mut fitted, monitor)?,
+        _ => fit(
+            Cpu::<f32>::default(),
+            problem,
+            settings,
+            horizon,
+            &mut fitted,
+            monitor,
+        )?,
+    };
     let time = fitted.flow.end();
     fitted.stop = cause.map(|cause| Distrust { time, cause });
     judge.solution(&fitted, monitor)
@@ -51,6 +63,7 @@ pub(super) fn solve(
 
 /// Adds windows until the flow reaches `horizon`, or returns why it cannot.
 fn fit(
+    device: impl Calculus<Real = f32>,
     problem: &Problem<'_>,
     settings: &Settings,
     horizon: f64,
@@ -60,12 +73,24 @@ fn fit(
     let (dim, tolerance) = (problem.dim(), settings.tolerance);
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(!settings.seed);
     let mut normal = || -> f64 { rng.sample(StandardNormal) };
-    let mut pool = problem
-        .initial
-        .cloud(&Matrix::from_fn(POOL, dim, |_, _| normal()))?;
+    // What the network misses in the tails is stretched most, so they get more than their due weight.
+    let sample = Sample::new(
+        0..POOL,
+        dim,
+        Sample::widest(dim).min(1.5),
+        settings.seed,
+        Purpose::Pool,
+    );
+    let mut masses: Vec<f64> = sample
+        .weights
+        .iter()
+        .map(|weight| weight.powf(0.7))
+        .collect();
+    let total: f64 = masses.iter().sum();
+    masses.iter_mut().for_each(|mass| *mass /= total);
+    let mut pool = problem.initial.cloud(&sample.z)?;
     let (mut weights, mut error) = (Frame::first_weights(dim, &mut normal), 0.0);
-    // The gradient needs few digits. The flow itself is ridden in `f64`.
-    let mut tape = Tape::new(Cpu::<f32>::default());
+    let mut tape = Tape::new(device);
     let adam = AdamW::new(UPDATES, 0.05 / (dim as f64 / 2.0).max(1.0).sqrt());
 
     while flow.end() < horizon {
@@ -88,7 +113,10 @@ fn fit(
                 ..progress
             })
         };
-        let (window, mut state) = (Window::new(problem, &frame, &pool), State::new(weights));
+        let (window, mut state) = (
+            Window::new(problem, &frame, &pool, &masses),
+            State::new(weights),
+        );
         let outcome = adam.minimise(
             &mut tape,
             &mut state,
@@ -100,18 +128,12 @@ fn fit(
             Ok(loss) => error += loss * window.unit,
             Err(train::Error::Diverged { .. }) => return Ok(Some(Cause::Diverged)),
             Err(train::Error::Cancelled(cancelled)) => return Err(cancelled.into()),
+            Err(train::Error::Device(failure)) => return Err(failure.into()),
             Err(other) => return Err(Error::Invalid(other.to_string())),
         }
 
-        let piece = frame.piece(&weights);
-        flow.pieces
-            .push(piece.map_err(|refusal| Error::Invalid(refusal.to_string()))?);
-        let route = Route {
-            drift: problem.drift,
-            flow,
-            diffusion: None,
-        };
-        let mut riders = Train::board(route, start, &pool);
+        flow.pieces.push(frame.piece(&weights)?);
+        let mut riders = Riders::new(Route::new(problem.drift, flow), start, &pool);
         riders.run_to(flow.end());
         pool = riders.cloud();
         if riders.lost().flatten().count() > 0 {
