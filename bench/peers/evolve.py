@@ -33,12 +33,14 @@ NEAR = 1.2
 # Features, fitted particles and step; each is tried with more and more passengers.
 NONLINEAR: list[dict[str, float]] = [
     {"m": 128, "n": 512, "h": 0.08},
+    {"m": 192, "n": 512, "h": 0.08},
     {"m": 128, "n": 1024, "h": 0.05},
+    {"m": 192, "n": 1024, "h": 0.08},
     {"m": 192, "n": 1024, "h": 0.05},
     {"m": 192, "n": 2048, "h": 0.025, "spread": 1.3},
 ]
 LINEAR: list[dict[str, float]] = [
-    {"m": 8, "n": 128, "h": h, "spread": 1.0, "ridge": 1e-6} for h in (0.04, 0.025, 0.02, 0.0125, 0.01)
+    {"m": 8, "n": 128, "h": 1 / steps, "spread": 1.0, "ridge": 1e-6} for steps in (25, 28, 32, 40, 50, 64, 80)
 ]
 
 
@@ -130,7 +132,7 @@ def rows() -> Iterator[Row]:
     for job, name, text, particles in [
         ("evolve, van der Pol", "vdp", example("van_der_pol"), 1024),
         ("evolve, double well", "well", example("double_well"), 1024),
-        # The peer reports at the end alone. Here 21 covariance matrices would be half of our time.
+        # The peer reports at the end alone. Here 21 covariance matrices would be much of our time.
         ("evolve, 100-D harmonic", "harmonic", "times = [1]\n" + example("harmonic"), 256),
     ]:
         if wanted(job):

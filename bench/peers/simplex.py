@@ -1,6 +1,7 @@
 """`wasserflow simplex` against the same Metropolis-adjusted Euler step in vectorised NumPy.
 
 Both take the same paths and steps, on one thread. Ours is a whole process, and also checks its step.
+NumPy keeps no history, so ours is asked for only three output times.
 NumPy's time is that of a hundredth of the steps, times 100. It is written in two ways, with LAPACK's
 batched factorisations and with a loop over states whose every operation spans all paths.
 """
@@ -95,7 +96,8 @@ def rows() -> Iterator[Row]:
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder, "chain.toml")
             rates = (omega / law[:, None]).tolist()
-            file.write_text(f"rates = {rates}\ninitial = {start.tolist()}\nnoise = {NOISE}\nt_end = 1")
+            keys = f"rates = {rates}\ninitial = {start.tolist()}\nnoise = {NOISE}\nt_end = 1"
+            file.write_text(f"{keys}\ntimes = [0, 0.01, 1]")
             runs = [
                 run(program(), "simplex", file, "--paths", paths, "--json", "--threads", 1) for _ in range(2)
             ]
