@@ -47,6 +47,8 @@ LINEAR: list[dict[str, float]] = [
 def errors(
     problem: Any, mean: Array, covariance: Array, entropy: float, x: Array, log_density: Array
 ) -> Array:
+    if not (np.isfinite(x).all() and np.isfinite(log_density).all()):
+        return np.full(2, np.inf)
     if problem.gaussian:
         centre, spread = problem.gaussian(problem.T)
         exact = 0.5 * np.linalg.slogdet(2 * np.pi * np.e * spread)[1]
