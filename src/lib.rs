@@ -7,6 +7,7 @@
 //! | [`evolve`] | Fokker-Planck equations |
 //! | [`control`] | Steering a density at least cost |
 //! | [`simplex`] | Diffusion on a Markov chain's probability simplex |
+//! | [`lm`] | A language model on accelerated attention |
 //! | [`rwpo`] | The RWPO layer |
 //! | [`core`] | The `no_std` operators and backends under all of these |
 
@@ -23,6 +24,7 @@ pub mod files;
 pub mod folder;
 pub mod lasso;
 mod linalg;
+pub mod lm;
 #[cfg(doctest)]
 mod manual;
 pub mod monitor;

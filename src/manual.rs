@@ -12,6 +12,7 @@ pages! {
     cuda: "../docs/cuda.md",
     derivatives: "../docs/derivatives.md",
     evolve: "../docs/evolve.md",
+    lm: "../docs/lm.md",
     rwpo: "../docs/rwpo.md",
     sample: "../docs/sample.md",
     sampler: "../docs/sampler.md",

@@ -3,6 +3,7 @@
 mod completions;
 mod control;
 mod evolve;
+mod lm;
 mod progress;
 mod sample;
 mod shared;
@@ -32,6 +33,7 @@ enum Command {
     Evolve(evolve::Arguments),
     Control(Box<control::Arguments>),
     Simplex(simplex::Arguments),
+    Lm(lm::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -43,6 +45,7 @@ fn run(Arguments { command, options }: Arguments) -> Result<(), Failure> {
         Command::Evolve(arguments) => evolve::run(arguments, &options),
         Command::Control(arguments) => control::run(*arguments, &options),
         Command::Simplex(arguments) => simplex::run(arguments, &options),
+        Command::Lm(arguments) => lm::run(arguments, &options),
         Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     }
 }

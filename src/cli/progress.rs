@@ -57,7 +57,8 @@ impl Watch {
         }
     }
 
-    fn clear(&mut self) {
+    /// Takes the bar away until the next report, so that a line can be printed.
+    pub fn clear(&mut self) {
         if let Some((bar, _)) = self.bar.take() {
             bar.finish_and_clear();
         }

@@ -34,6 +34,7 @@ pub use error::{Error, Problem};
 pub(crate) use names::{excerpt, nearest};
 pub use names::{printable, shell_word};
 pub use source::{Kind, Source};
+pub(crate) use text::read_file;
 pub use write::{Writer, write_csv};
 
 use std::path::Path;

@@ -172,6 +172,11 @@ impl<'a, D: Calculus> Tape<'a, D> {
         Ok(var)
     }
 
+    /// All of a variable, as one row.
+    pub fn flat(&self, var: Var) -> Result<Matrix> {
+        Ok(var.matrix(1, self.memory.node(var)?.length))
+    }
+
     /// A copy of a matrix whose derivative is zero.
     pub fn detach(&mut self, matrix: Matrix) -> Result<Matrix> {
         let [rows, dim] = matrix.view.sizes;

@@ -3,4 +3,5 @@
 mod control;
 mod evolve;
 mod library;
+mod lm;
 mod program;

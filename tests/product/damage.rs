@@ -17,6 +17,10 @@ const READERS: &[(&str, &str)] = &[
         "tests/control_files/format-1.safetensors",
         "control given --apply examples/points.csv",
     ),
+    (
+        "tests/lm/format-1/model.safetensors",
+        "lm generate given --prompt one",
+    ),
 ];
 
 /// Headers that promise terabytes or gigabytes, sizes that would need them, and endless nesting.

@@ -67,6 +67,11 @@ fn an_evolved_density_survives() {
 }
 
 #[test]
+fn a_language_model_survives() {
+    reseeded("lm train examples/fables.txt --valid examples/fable.txt --width 8 --steps 2");
+}
+
+#[test]
 fn a_policy_survives() {
     reseeded("control examples/linear_quadratic.toml");
 }
