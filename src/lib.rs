@@ -8,6 +8,7 @@
 //! | [`control`] | Steering a density at least cost |
 //! | [`simplex`] | Diffusion on a Markov chain's probability simplex |
 //! | [`lm`] | A language model on accelerated attention |
+//! | [`flow`] | Generative flows of RWPO layers |
 //! | [`rwpo`] | The RWPO layer |
 //! | [`core`] | The `no_std` operators and backends under all of these |
 
@@ -21,6 +22,7 @@ pub mod device;
 pub mod evolve;
 pub mod expression;
 pub mod files;
+pub mod flow;
 pub mod folder;
 pub mod lasso;
 mod linalg;

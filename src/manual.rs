@@ -12,6 +12,7 @@ pages! {
     cuda: "../docs/cuda.md",
     derivatives: "../docs/derivatives.md",
     evolve: "../docs/evolve.md",
+    flow: "../docs/flow.md",
     lm: "../docs/lm.md",
     rwpo: "../docs/rwpo.md",
     sample: "../docs/sample.md",

@@ -43,7 +43,7 @@ on plain "$driver_tests" library:: stand_in --skip offsets_past_32_bits
 on plain "$operator_tests" cuda_ gpu:: --skip on_gpu::
 PROPTEST_CASES=12 on plain "$operator_tests" on_gpu::
 on plain "$derivative_tests" cuda::
-on asan "$derivative_tests" cuda::sums cuda::functions cuda::far cuda::one_key
+on asan "$derivative_tests" cuda::sums cuda::functions cuda::far cuda::one_key cuda::ranks cuda::interaction_in
 mkdir -p "$builds/no-blas"
 cp "$builds/plain/libcuda.so.1" "$builds/no-blas"
 on no-blas "$derivative_tests" a_missing_cublas

@@ -3,6 +3,7 @@
 mod completions;
 mod control;
 mod evolve;
+mod flow;
 mod lm;
 mod progress;
 mod sample;
@@ -34,6 +35,7 @@ enum Command {
     Control(Box<control::Arguments>),
     Simplex(simplex::Arguments),
     Lm(lm::Arguments),
+    Flow(flow::Arguments),
     Completions(completions::Arguments),
 }
 
@@ -46,6 +48,7 @@ fn run(Arguments { command, options }: Arguments) -> Result<(), Failure> {
         Command::Control(arguments) => control::run(*arguments, &options),
         Command::Simplex(arguments) => simplex::run(arguments, &options),
         Command::Lm(arguments) => lm::run(arguments, &options),
+        Command::Flow(arguments) => flow::run(arguments, &options),
         Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     }
 }

@@ -42,7 +42,7 @@ pub struct Arguments {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum KernelName {
+pub enum KernelName {
     Joint,
     Coordinate,
 }

@@ -33,6 +33,7 @@ pub use cell::canonical;
 pub use error::{Error, Problem};
 pub(crate) use names::{excerpt, nearest};
 pub use names::{printable, shell_word};
+pub(crate) use source::read_bytes;
 pub use source::{Kind, Source};
 pub(crate) use text::read_file;
 pub use write::{Writer, write_csv};

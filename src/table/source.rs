@@ -42,15 +42,21 @@ pub struct Source {
     notes: Vec<String>,
 }
 
+/// The name that messages give the file at `path`, and its bytes, unzipped. `-` is standard input.
+pub(crate) fn read_bytes(path: &Path) -> Result<(String, text::Text), Error> {
+    let (name, bytes) = match path == Path::new("-") {
+        true => ("standard input".into(), text::read(io::stdin().lock())),
+        false => (path.display().to_string(), text::read_file(path)),
+    };
+    let bytes = bytes.map_err(|problem| problem.within(&name))?;
+    Ok((name, bytes))
+}
+
 impl Source {
     /// Opens the file at `path`, gzipped or not; `-` is standard input.
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
-        if path == Path::new("-") {
-            return Self::from_reader(io::stdin().lock(), "standard input", options);
-        }
-        let name = path.display().to_string();
-        let source = text::read_file(path).and_then(|bytes| Self::new(bytes, &name, options));
-        source.map_err(|problem| problem.within(&name))
+        let (name, bytes) = read_bytes(path)?;
+        Self::new(bytes, &name, options).map_err(|problem| problem.within(&name))
     }
 
     /// Takes a table from `input`, which messages will call `name`.
@@ -229,6 +235,11 @@ impl Source {
 
     /// Reads every column as numbers. Text or a missing cell is an error; an empty column is left out.
     pub fn read_numbers(self) -> Result<Numbers, Error> {
+        self.read_numbers_except(&HashSet::new())
+    }
+
+    /// [`Self::read_numbers`] without the columns at these positions.
+    pub fn read_numbers_except(self, dropped: &HashSet<usize>) -> Result<Numbers, Error> {
         let kind = |unnamed: &bool| {
             if *unnamed {
                 Kind::Inferred
@@ -236,7 +247,8 @@ impl Source {
                 Kind::Numbers
             }
         };
-        let columns: Vec<_> = self.unnamed.iter().map(kind).enumerate().collect();
+        let columns = self.unnamed.iter().map(kind).enumerate();
+        let columns: Vec<_> = columns.filter(|(at, _)| !dropped.contains(at)).collect();
         let table = self.read(&columns)?;
         let (mut names, mut columns) = (Vec::new(), Vec::new());
         for Column { name, cells, .. } in table.columns {

@@ -44,29 +44,34 @@ activation!(
     Silu, "silu"
 );
 
-/// `tanh z` alone.
+/// `tanh z` and its derivative.
 #[derive(Clone, Copy, Debug)]
 pub struct Squash;
 
-impl Function<1, 0, 1> for Squash {
+impl Function<1, 0, 2> for Squash {
     const NAME: &'static str = "squash";
 
     #[inline(always)]
-    fn eval<V: Analytic>([z]: [V; 1], []: [V; 0]) -> [V; 1] {
-        [jet(Activation::Tanh, z)[0]]
+    fn eval<V: Analytic>([z]: [V; 1], []: [V; 0]) -> [V; 2] {
+        let [value, slope, _] = jet(Activation::Tanh, z);
+        [value, slope]
     }
 }
 
-/// `max(z, 0)`.
+/// `max(z, 0)` and its derivative.
 #[derive(Clone, Copy, Debug)]
 pub struct Rectify;
 
-impl Function<1, 0, 1> for Rectify {
+impl Function<1, 0, 2> for Rectify {
     const NAME: &'static str = "rectify";
 
     #[inline(always)]
-    fn eval<V: Analytic>([z]: [V; 1], []: [V; 0]) -> [V; 1] {
-        [z.if_less(z.constant(0.0), z.constant(0.0), z)]
+    fn eval<V: Analytic>([z]: [V; 1], []: [V; 0]) -> [V; 2] {
+        let zero = z.constant(0.0);
+        [
+            z.if_less(zero, zero, z),
+            z.if_less(zero, zero, z.constant(1.0)),
+        ]
     }
 }
 

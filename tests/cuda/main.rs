@@ -2,6 +2,7 @@
 
 mod control;
 mod evolve;
+mod flow;
 mod library;
 mod lm;
 mod program;

@@ -2,6 +2,7 @@
 
 mod algebra;
 mod check;
+mod flow;
 mod layers;
 mod operators;
 mod symp;
@@ -15,6 +16,10 @@ macro_rules! on_device {
             on_device!(@bodies $make, $attribute;
                 algebra::sums_and_products,
                 algebra::functions,
+                flow::interaction_across_tiles,
+                flow::interaction_in_hard_regimes,
+                flow::ranks_pair_as_a_sort_does,
+                flow::a_generative_flow_and_its_loss,
                 layers::norm_and_gelu,
                 layers::embedding_and_head,
                 layers::long_sums,

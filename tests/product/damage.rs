@@ -21,6 +21,10 @@ const READERS: &[(&str, &str)] = &[
         "tests/lm/format-1/model.safetensors",
         "lm generate given --prompt one",
     ),
+    (
+        "tests/flow/format-1/model.safetensors",
+        "flow generate given --count 3",
+    ),
 ];
 
 /// Headers that promise terabytes or gigabytes, sizes that would need them, and endless nesting.

@@ -80,3 +80,14 @@ fn a_policy_survives() {
 fn paths_on_the_simplex_survive() {
     reseeded("simplex examples/three_states.toml --paths 32");
 }
+
+#[test]
+fn a_generative_flow_survives() {
+    reseeded("flow train examples/cross.csv --steps 200 --cohort 64");
+}
+
+#[test]
+fn generated_samples_survive() {
+    let generate = "wasserflow flow generate tests/flow/format-1 --count 999 --out out/samples.csv";
+    cut_off(generate, &format!("{generate} --seed 1"));
+}

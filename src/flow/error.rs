@@ -1,0 +1,99 @@
+//! Why a flow could not be trained, saved or used.
+
+use crate::device::DeviceError;
+use crate::monitor::Cancelled;
+use crate::{checkpoint, folder, table, train};
+use std::path::PathBuf;
+
+/// Why a flow could not be trained, saved or used.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The data cannot be read, or cannot be fitted.
+    #[error("cannot use {name}: {fault}")]
+    Data {
+        /// The file, or "the data".
+        name: String,
+        /// The cause and the remedy.
+        fault: String,
+    },
+    /// A table cannot be read.
+    #[error(transparent)]
+    Table(#[from] table::Error),
+    /// A setting or an argument is out of its range.
+    #[error("{0}")]
+    Setting(String),
+    /// A saved model or a checkpoint is unreadable.
+    #[error("cannot use {}: {cause}", path.display())]
+    Stored {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: checkpoint::Error,
+    },
+    /// The checkpoint belongs to another run.
+    #[error(
+        "{} is the checkpoint of another run: its {what} differs; \
+         change that back, or delete the file to start again",
+        path.display()
+    )]
+    OtherRun {
+        /// The checkpoint.
+        path: PathBuf,
+        /// "data", or the first setting that differs.
+        what: String,
+    },
+    /// A new run would replace the checkpoint of an unfinished one.
+    #[error(
+        "{} holds an unfinished run; give --resume to go on with it, or delete the file to start again",
+        .0.display()
+    )]
+    Unfinished(PathBuf),
+    /// A file or folder was left as it was.
+    #[error(transparent)]
+    Folder(folder::Error),
+    /// The particles or the parameters stopped being finite, or the loss ran away.
+    #[error("the flow diverged; try a smaller --lambda, or leave --lambda and --beta to be chosen")]
+    Diverged,
+    /// The device failed.
+    #[error(transparent)]
+    Device(DeviceError),
+    /// The monitor stopped the work.
+    #[error(transparent)]
+    Cancelled(#[from] Cancelled),
+}
+
+impl From<DeviceError> for Error {
+    fn from(error: DeviceError) -> Self {
+        match error {
+            DeviceError::Refused(wasserflow_core::Error::NotFinite) => Self::Diverged,
+            other => Self::Device(other),
+        }
+    }
+}
+
+impl From<wasserflow_core::Error> for Error {
+    fn from(error: wasserflow_core::Error) -> Self {
+        DeviceError::from(error).into()
+    }
+}
+
+impl From<train::Error> for Error {
+    fn from(error: train::Error) -> Self {
+        match error {
+            train::Error::Device(cause) => cause.into(),
+            train::Error::Cancelled(cancelled) => cancelled.into(),
+            train::Error::Diverged { .. } => Self::Diverged,
+            other => Self::Setting(other.to_string()),
+        }
+    }
+}
+
+impl From<folder::Error> for Error {
+    fn from(error: folder::Error) -> Self {
+        match error {
+            folder::Error::Cancelled(cancelled) => cancelled.into(),
+            other => Self::Folder(other),
+        }
+    }
+}
