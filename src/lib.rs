@@ -9,6 +9,7 @@
 //! | [`simplex`] | Diffusion on a Markov chain's probability simplex |
 //! | [`lm`] | A language model on accelerated attention |
 //! | [`flow`] | Generative flows of RWPO layers |
+//! | [`eit`] | Electrical impedance tomography |
 //! | [`rwpo`] | The RWPO layer |
 //! | [`core`] | The `no_std` operators and backends under all of these |
 
@@ -19,6 +20,7 @@ pub mod control;
 #[path = "../cuda/mod.rs"]
 pub mod cuda;
 pub mod device;
+pub mod eit;
 pub mod evolve;
 pub mod expression;
 pub mod files;

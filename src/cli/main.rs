@@ -2,6 +2,7 @@
 
 mod completions;
 mod control;
+mod eit;
 mod evolve;
 mod flow;
 mod lm;
@@ -36,6 +37,7 @@ enum Command {
     Simplex(simplex::Arguments),
     Lm(lm::Arguments),
     Flow(flow::Arguments),
+    Eit(Box<eit::Arguments>),
     Completions(completions::Arguments),
 }
 
@@ -49,6 +51,7 @@ fn run(Arguments { command, options }: Arguments) -> Result<(), Failure> {
         Command::Simplex(arguments) => simplex::run(arguments, &options),
         Command::Lm(arguments) => lm::run(arguments, &options),
         Command::Flow(arguments) => flow::run(arguments, &options),
+        Command::Eit(arguments) => eit::run(*arguments, &options),
         Command::Completions(arguments) => completions::run(arguments, Arguments::command()),
     }
 }

@@ -2,6 +2,7 @@
 
 mod figure;
 mod intervals;
+mod lettering;
 mod paths;
 mod raster;
 

@@ -25,6 +25,7 @@ mod error;
 mod exact;
 mod flow;
 mod gaussian;
+mod guided;
 mod hamiltonian;
 mod landmarks;
 mod layer;
@@ -38,6 +39,7 @@ mod stein;
 mod target;
 
 pub use error::Error;
+pub(crate) use guided::sample_around;
 pub(crate) use hamiltonian::force_kink;
 pub use posterior::{Diagnostics, Distrust, Gate, Posterior, Route, Summary};
 pub(crate) use route::Located;

@@ -91,3 +91,8 @@ fn generated_samples_survive() {
     let generate = "wasserflow flow generate tests/flow/format-1 --count 999 --out out/samples.csv";
     cut_off(generate, &format!("{generate} --seed 1"));
 }
+
+#[test]
+fn an_image_survives() {
+    reseeded("eit examples/phantom.csv --baseline water --frame phantom --linear --grid 6");
+}

@@ -1,0 +1,148 @@
+//! `wasserflow eit`
+
+use crate::progress::Watch;
+use crate::shared::{self, Device, Failure, Options};
+use crate::table::Reading;
+use clap::ValueHint;
+use std::path::{Path, PathBuf};
+use wasserflow::eit::{self, Cells, Disc, Error, Grid, Measurements, Mesh, Settings};
+use wasserflow::table;
+
+const EXAMPLES: &str = "\
+Examples:
+  wasserflow eit examples/phantom.csv --baseline water --frame phantom --out image
+  wasserflow eit tank.csv --baseline reference --frame target1 --mesh tank-mesh --linear";
+
+/// Image a change in conductivity, with its uncertainty, from voltages on a body's boundary
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Arguments {
+    /// A table with a row a reading: source, sink, plus, minus, current, and a column a frame
+    #[arg(value_hint = ValueHint::FilePath)]
+    measurements: PathBuf,
+    /// The column of voltages before the change
+    #[arg(long, value_name = "COLUMN")]
+    baseline: String,
+    /// The column of voltages after it
+    #[arg(long, value_name = "COLUMN")]
+    frame: String,
+    /// Linearise the model: faster, and as good for small changes
+    #[arg(long)]
+    linear: bool,
+    /// Cells across the image
+    #[arg(long, value_name = "N", default_value_t = Grid::ACROSS)]
+    grid: usize,
+    /// Save mean.png, sd.png, cells.csv and summary.json here
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    body: Body,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "The body")]
+struct Body {
+    /// A folder with mesh-nodes.csv, mesh-triangles.csv and mesh-electrode-edges.csv [default: a disc]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(conflicts_with_all = ["layout", "electrodes", "clockwise", "radius"])]
+    mesh: Option<PathBuf>,
+    /// A table of the disc's electrodes: electrode, angle and width, in degrees anticlockwise from the x axis
+    #[arg(long, value_name = "TABLE", value_hint = ValueHint::FilePath)]
+    #[arg(conflicts_with_all = ["electrodes", "clockwise"])]
+    layout: Option<PathBuf>,
+    /// How many evenly spaced electrodes the disc has; number 1 is at the top [default: from the data]
+    #[arg(long, value_name = "N")]
+    electrodes: Option<usize>,
+    /// Their numbers run clockwise
+    #[arg(long)]
+    clockwise: bool,
+    /// The disc's radius, which sets the unit of x and y
+    #[arg(
+        long,
+        value_name = "R",
+        default_value_t = 1.0,
+        allow_negative_numbers = true
+    )]
+    radius: f64,
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Cancelled(_) => Self::Interrupted,
+            Error::Sampler(_) => Self::Untrusted(error.to_string()),
+            other => Self::input(other),
+        }
+    }
+}
+
+impl Body {
+    fn mesh(&self, measurements: &Measurements, reading: &table::Options) -> Result<Mesh, Error> {
+        // The options for reading are about the measurements, which often come from another program.
+        let plain = &table::Options {
+            decimal: reading.decimal,
+            ..Default::default()
+        };
+        let mut disc = match (&self.mesh, &self.layout) {
+            (Some(folder), _) => return Mesh::read(folder, plain),
+            (_, Some(layout)) => Disc::read(layout, plain)?,
+            _ => Disc::even(self.count(measurements)?, self.clockwise)?,
+        };
+        disc.radius = self.radius;
+        disc.mesh()
+    }
+
+    fn count(&self, measurements: &Measurements) -> Result<usize, Error> {
+        let count = self
+            .electrodes
+            .map_or_else(|| eit::count_electrodes(measurements), Ok)?;
+        if self.electrodes.is_none() && !self.clockwise {
+            shared::note(format_args!(
+                "taking a disc with {count} evenly spaced electrodes, numbered anticlockwise from the top; if that is wrong, give --clockwise, --layout or --mesh"
+            ));
+        }
+        Ok(count)
+    }
+}
+
+pub fn run(arguments: Arguments, options: &Options) -> Result<(), Failure> {
+    if options.device == Device::Cuda {
+        return Err(Failure::input(
+            "eit runs on the CPU; leave out --device cuda",
+        ));
+    }
+    let out: Option<&Path> = arguments.out.as_deref();
+    out.map(eit::check_folder).transpose()?;
+    let (baseline, frame) = (&arguments.baseline, &arguments.frame);
+    let reading = arguments.reading.into();
+    let measurements = Measurements::read(&arguments.measurements, baseline, frame, &reading)?;
+    let mesh = arguments.body.mesh(&measurements, &reading)?;
+    measurements
+        .notes()
+        .iter()
+        .chain(mesh.notes())
+        .for_each(shared::note);
+    let cells = Cells::new(&mesh, Grid::over(&mesh, arguments.grid))?;
+    let settings = Settings {
+        linear: arguments.linear,
+        seed: options.seed,
+        ..Settings::default()
+    };
+
+    let mut watch = Watch::start();
+    let image = eit::reconstruct(&mesh, &cells, &measurements, &settings, &mut watch)?;
+    out.map(|out| image.save(out, &mut watch)).transpose()?;
+    drop(watch);
+    match options.json {
+        true => shared::print(image.to_json())?,
+        false => shared::print(&image)?,
+    }
+    image.distrust.map_or(Ok(()), |why| {
+        Err(Failure::Untrusted(format!(
+            "{}; {}",
+            why.reason, why.remedy
+        )))
+    })
+}
