@@ -39,10 +39,11 @@ class Case:
         """Dense: every pair matters. Local: a particle has a few hundred neighbours."""
         return float(np.float32((20 / self.rows) ** (2 / self.dim) / 2 if self.local else self.dim / 4))
 
-    @property
-    def tolerance(self) -> float:
-        """That of tests/operators/tolerance.rs, with the rounding of a result of size 4."""
-        return 4e-3 if self.half else 2.1e-5
+    def tolerance(self, largest: float) -> float:
+        """That of tests/operators: for tokens, of the largest entry; else with the rounding of size 4."""
+        if self.kind in TOKEN_KINDS:
+            return (2e-3 if self.half else 2e-5) * max(1, largest)
+        return (4e-3 if self.half else 2.1e-5) * max(1, largest / 4)
 
     def inputs(self) -> list[NDArray[np.float32]]:
         rng = np.random.default_rng(0)

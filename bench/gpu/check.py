@@ -108,7 +108,7 @@ def compare(
     if not mine:
         return [str(case), "NOT RUN"]
     worst = float(np.max([error(result, answer) for result in mine]))
-    right = worst <= case.tolerance * max(1, np.abs(answer).max() / 4)  # False of NaN.
+    right = worst <= case.tolerance(np.abs(answer).max())  # False of NaN.
     session.failed |= not right
     default, best = mine[0], min(mine, key=lambda result: result["seconds"])
     row = [str(case), f"{default['seconds'] * 1e3:.4f}", f"{worst:.0e}{'' if right else ' WRONG'}"]

@@ -94,7 +94,7 @@ PEERS: dict[str, dict[str, Function]] = {
         "jax": jax.jit(jax_step),
     },
     "attention": {"torch": F.scaled_dot_product_attention, "jax": jax.jit(jax_attention)},
-    "shrink": {"copy": torch.clone},
+    "shrink": {"copy": partial(torch.clone)},
     "trace": {"torch.compile": torch.compile(closed_form(torch.tanh)), "jax": jax.jit(closed_form(jnp.tanh))},
 }
 

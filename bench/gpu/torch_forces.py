@@ -48,13 +48,13 @@ def linear(causal: bool, q: Tensor, k: Tensor, v: Tensor, _: Tensor) -> Tensor:
 def linear_in_chunks(causal: bool, q: Tensor, k: Tensor, v: Tensor, kappa: Tensor) -> Tensor:
     if not causal or q.shape[1] % CHUNK:
         return linear(causal, q, k, v, kappa)
-    a, b, c = (x.unflatten(1, (-1, CHUNK)) for x in (q, k, v))
+    a, b, c = (torch.unflatten(x, 1, (-1, CHUNK)) for x in (q, k, v))
     sums = b.mT @ c
     return (a @ (sums.cumsum(1) - sums) + (a @ b.mT).tril() @ c).flatten(1, 2) / counts(causal, q)
 
 
 def heads(causal: bool, q: Tensor, k: Tensor, v: Tensor, _: Tensor) -> Tensor:
-    q, k, v = (x.unflatten(2, (HEADS, -1)).transpose(1, 2) for x in (q, k, v))
+    q, k, v = (torch.unflatten(x, 2, (HEADS, -1)).transpose(1, 2) for x in (q, k, v))
     return F.scaled_dot_product_attention(q, k, v, is_causal=causal).transpose(1, 2).flatten(2)
 
 
