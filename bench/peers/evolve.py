@@ -119,7 +119,8 @@ def against_least_squares(job: str, name: str, text: str, particles: int) -> Ite
         time, found = theirs(problem, settings, passengers)
         if found[1] <= NEAR * target[1]:
             break
-    if found[0] > NEAR * target[0]:
+    # Whitened passengers have no sampling error under a linear flow, so more would not help.
+    if found[0] > NEAR * target[0] and not problem.gaussian:
         yield row(f"{job}, log density alone", settings, passengers, time, found)
     while found[0] > NEAR * target[0] and passengers < 1 << 14 and not problem.gaussian:
         passengers *= 2
