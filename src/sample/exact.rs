@@ -7,6 +7,7 @@ use super::gaussian::Gaussian;
 use super::hamiltonian::{Chain, Kernel};
 use super::locate::Mode;
 use super::potential::Potential;
+use super::stretch::{has_heavy_tail, stretch};
 use super::{Diagnostics, Distrust, Error, Generator, Posterior, Route, StandardErrors};
 use crate::linalg::{Matrix, dot};
 use rand::RngExt;
@@ -14,6 +15,8 @@ use rand::RngExt;
 const CHAINS: usize = 128;
 /// Even independent draws need about this many sweeps.
 const FIRST_CHECK: usize = 48;
+/// A heavy tail needs this many, before the spread between chains says much about it.
+const FIRST_CHECK_IF_HEAVY: usize = 256;
 /// Draws are thinned to keep about this many values.
 const STORED_VALUES: usize = 1 << 24;
 /// A chain is stuck after this many rejections in a row.
@@ -35,7 +38,11 @@ pub(super) fn exact(
     let mut sampler = Sampler::adapted(potential, modes, cloud, budget, generator)?;
     potential.stage = "drawing";
     let mut record = Record::new(potential.evaluations);
-    let mut check = FIRST_CHECK;
+    let first_check = match sampler.heavy {
+        true => FIRST_CHECK_IF_HEAVY,
+        false => FIRST_CHECK,
+    };
+    let mut check = first_check;
     loop {
         let diverged = sampler.sweep(potential, generator)?;
         record.add(potential, &sampler.chains, diverged)?;
@@ -47,11 +54,11 @@ pub(super) fn exact(
         let (divergent, stuck) = (record.diverged as f64 / moves, record.stuck as f64 / moves);
         let blocked = divergent > MAX_DIVERGENT || stuck > MAX_STUCK;
         if blocked && !spent && sampler.refine() {
-            (record, check) = (Record::new(potential.evaluations), FIRST_CHECK);
+            (record, check) = (Record::new(potential.evaluations), first_check);
             continue;
         }
         let draws = record.draws();
-        let errors = StandardErrors::between(&draws.values, CHAINS, draws.width);
+        let errors = StandardErrors::estimate(&draws.values, CHAINS, draws.width, !spent);
         let growth = errors.excess().powi(2);
         let used = (potential.evaluations - record.began) as f64;
         let hopeless = potential.evaluations > budget / 4 && growth * used > 10.0 * budget as f64;
@@ -110,6 +117,8 @@ struct Sampler<'a> {
     modes: &'a [Mode],
     kernels: Vec<Kernel>,
     chains: Vec<Chain>,
+    /// Whether a tail is heavy, so that each sweep includes a stretch.
+    heavy: bool,
 }
 
 impl<'a> Sampler<'a> {
@@ -165,10 +174,15 @@ impl<'a> Sampler<'a> {
         kernels
             .iter_mut()
             .for_each(|kernel| kernel.kinks.clone_from(&kinks));
+        let mut heavy = false;
+        for kernel in &kernels {
+            heavy |= has_heavy_tail(kernel, potential)?;
+        }
         Ok(Self {
             modes,
             kernels,
             chains: Chain::at(potential, &points, &kinks)?,
+            heavy,
         })
     }
 
@@ -200,14 +214,11 @@ impl<'a> Sampler<'a> {
                 .filter(|(_, home)| **home == k);
             let mut members: Vec<&mut Chain> = members.map(|(chain, _)| chain).collect();
             if !members.is_empty() {
-                diverged += kernel
-                    .sweep(
-                        potential,
-                        &mut members,
-                        &|points| inside(self.modes, k, points),
-                        generator,
-                    )?
-                    .diverged;
+                let region = &|points: &Matrix| inside(self.modes, k, points);
+                diverged += (kernel.sweep(potential, &mut members, region, generator)?).diverged;
+                if self.heavy {
+                    stretch(kernel, potential, &mut members, region, generator)?;
+                }
             }
         }
         if self.modes.len() > 1 {

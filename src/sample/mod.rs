@@ -36,12 +36,14 @@ mod potential;
 mod route;
 mod statistics;
 mod stein;
+mod stretch;
 mod target;
 
 pub use error::Error;
 pub(crate) use guided::sample_around;
 pub(crate) use hamiltonian::force_kink;
 pub use posterior::{Diagnostics, Distrust, Gate, Posterior, Route, Summary};
+pub use potential::MAX_DIMENSION;
 pub(crate) use route::Located;
 pub use statistics::StandardErrors;
 pub(crate) use statistics::mean_and_sd;
@@ -78,12 +80,17 @@ pub struct Settings {
     pub max_evaluations: u64,
 }
 
+impl Settings {
+    /// The default of [`max_evaluations`](Self::max_evaluations).
+    pub const MAX_EVALUATIONS: u64 = 4_000_000;
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             method: Method::Auto,
             seed: 0,
-            max_evaluations: 4_000_000,
+            max_evaluations: Self::MAX_EVALUATIONS,
         }
     }
 }

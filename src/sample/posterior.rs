@@ -53,8 +53,9 @@ pub struct Gate {
     /// Whether the cloud satisfies Stein's identities on the flow's function class.
     pub converged: bool,
     /// The largest variance of the part of `∇f` that is not affine, in standardised coordinates.
+    /// It counts for more where the coordinates share a loose scale.
     pub smooth: f64,
-    /// The same with the penalty's kinks included.
+    /// That variance alone, with the penalty's kinks included.
     pub total: f64,
 }
 
@@ -103,6 +104,11 @@ impl Summary {
             q95,
         }
     }
+
+    /// Summarises each of the `width` columns of a row-major matrix.
+    pub fn of_columns(values: &[f64], width: usize) -> Vec<Self> {
+        per_column(values, width, Self::of)
+    }
 }
 
 /// Equally weighted draws from a posterior.
@@ -142,6 +148,6 @@ impl Posterior {
 
     /// Computes the summary of each parameter.
     pub fn summary(&self) -> Vec<Summary> {
-        per_column(&self.draws, self.parameters, Summary::of)
+        Summary::of_columns(&self.draws, self.parameters)
     }
 }

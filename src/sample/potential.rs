@@ -9,8 +9,9 @@ use crate::monitor::Monitor;
 
 /// The half-width `δ` of a smoothed kink, in sds of its coordinate.
 pub(super) const KINK: f64 = 0.2;
-/// Dense covariances need `d²` memory and the flow `16 d²`; at this size that is several GB.
-const MAX_DIMENSION: usize = 5_000;
+/// The most coordinates a target may have. Dense covariances need `d²` memory and the flow
+/// `16 d²`; at this size that is several GB.
+pub const MAX_DIMENSION: usize = 5_000;
 
 /// The usual kink widths for coordinates with these sds.
 pub(super) fn kinks(sds: &[f64]) -> Vec<f64> {

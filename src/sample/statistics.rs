@@ -80,7 +80,7 @@ pub(super) fn largest(values: impl IntoIterator<Item = f64>) -> f64 {
 pub struct StandardErrors {
     /// Of a mean.
     pub mean: f64,
-    /// Of a standard deviation.
+    /// Of a standard deviation. On a heavy tail it allows for the part that few draws have reached.
     pub sd: f64,
     /// Of a 5% or 95% quantile.
     pub quantile: f64,
@@ -98,6 +98,16 @@ impl StandardErrors {
     /// `draws`: independent chains, or batches much longer than a chain's memory. Rows left
     /// over are ignored. The estimates are themselves uncertain by `1/√(2 groups)`.
     pub fn between(draws: &[f64], groups: usize, parameters: usize) -> Self {
+        Self::estimate(draws, groups, parameters, true)
+    }
+
+    /// [`Self::between`], which allows for `stopping` as soon as the errors look small.
+    pub(super) fn estimate(
+        draws: &[f64],
+        groups: usize,
+        parameters: usize,
+        stopping: bool,
+    ) -> Self {
         let length = draws.len() / (groups * parameters);
         if length == 0 || groups < 2 {
             return Self {
@@ -107,22 +117,30 @@ impl StandardErrors {
             };
         }
         let draws = &draws[..groups * length * parameters];
-        per_column(draws, parameters, |column| Self::of_column(column, length))
-            .into_iter()
-            .fold(Self::default(), |a, b| Self {
-                mean: worse(a.mean, b.mean),
-                sd: worse(a.sd, b.sd),
-                quantile: worse(a.quantile, b.quantile),
-            })
+        per_column(draws, parameters, |column| {
+            Self::of_column(column, length, stopping)
+        })
+        .into_iter()
+        .fold(Self::default(), |a, b| Self {
+            mean: worse(a.mean, b.mean),
+            sd: worse(a.sd, b.sd),
+            quantile: worse(a.quantile, b.quantile),
+        })
     }
 
-    fn of_column(column: &mut [f64], length: usize) -> Self {
+    fn of_column(column: &mut [f64], length: usize, stopping: bool) -> Self {
         let (mean, sd) = mean_and_sd(column);
         if column.iter().all(|&x| x == column[0]) && mean.is_finite() {
             return Self::default();
         }
         column.iter_mut().for_each(|x| *x = (*x - mean) / sd);
         let mut scratch = column.to_vec();
+        let unseen = unseen_variance(&mut scratch, length);
+        // Past the Laplace law's kurtosis of 6, a run whose error looks small tends to be one whose
+        // sd is too small, and stopping would select it.
+        let kurtosis = sum_of(column, |z| z.powi(4)) / column.len() as f64;
+        let skew = (kurtosis / 7.0).clamp(1.0, if stopping { 1.25 } else { 1.0 });
+        scratch.copy_from_slice(column);
         let mut tail = |level: f64| {
             let cut = quantile(&mut scratch, level);
             let error = error_of_mean(column, length, |z| f64::from(z <= cut));
@@ -131,7 +149,7 @@ impl StandardErrors {
         Self {
             quantile: worse(tail(0.05), tail(0.95)),
             mean: error_of_mean(column, length, |z| z),
-            sd: error_of_mean(column, length, |z| z * z) / 2.0,
+            sd: worse(skew * error_of_mean(column, length, |z| z * z), unseen) / 2.0,
         }
     }
 
@@ -158,4 +176,33 @@ fn error_of_mean(column: &[f64], length: usize, f: impl Fn(f64) -> f64) -> f64 {
         .map(|group| sum_of(group, &f) / length as f64)
         .collect();
     mean_and_sd(&means).1 / (means.len() as f64 - 1.0).sqrt()
+}
+
+/// The variance that lies further out than all but a few groups have been, as a standard error.
+/// It overwrites the standardised `values`, which come in groups of `length`.
+///
+/// Chains that have all missed a heavy tail agree with each other, on an sd that is too small.
+/// So a power law is fitted to the outermost draws, by Hill's estimator, and carried outwards.
+fn unseen_variance(values: &mut [f64], length: usize) -> f64 {
+    const FEW: usize = 3;
+    values.iter_mut().for_each(|z| *z = z.abs());
+    let furthest = |group: &[f64]| group.iter().fold(0.0, |a, &b| if b > a { b } else { a });
+    let mut reaches: Vec<f64> = values.chunks_exact(length).map(furthest).collect();
+    reaches.sort_unstable_by(|a, b| b.total_cmp(a));
+    let reach = reaches[FEW.min(reaches.len()) - 1];
+
+    // A longer run is fitted further out, where a lognormal tail, say, has grown steeper.
+    let (all, count) = (values.len(), (values.len() / 200).min(150));
+    let (_, &mut edge, outer) = values.select_nth_unstable_by(all - count - 1, f64::total_cmp);
+    let spread = sum_of(outer, |z| (z / edge).ln());
+    if edge == 0.0 || spread == 0.0 {
+        return 0.0;
+    }
+    // One standard error lighter than estimated, or noise would find a heavy tail in any wide table.
+    let index = ((count as f64 + (count as f64).sqrt()) / spread).max(2.1);
+    let beyond = count as f64 / all as f64 * (edge / reach.max(edge)).powf(index);
+    let excess = index / (index - 2.0);
+    // This is a bias, which may take twice the room of a standard error while it is well known.
+    // It is less so as the index nears 2.
+    (beyond * reach * reach * excess) * (0.5 * excess)
 }

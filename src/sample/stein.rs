@@ -79,6 +79,28 @@ impl Standardized {
         largest(slopes.rows().zip(centred.transposed().rows()).map(share))
     }
 
+    /// The largest relative error of a variance that this non-affine `remainder` of the drift causes.
+    ///
+    /// To second order it is the remainder's own variance. But where the pull on a coordinate
+    /// weakens by a share `c` as the others move out, as in a multivariate Student-t, the common
+    /// scale is far looser than the cloud's, and the error grows like `1/(1 - c)`. Measured errors
+    /// grow a little faster, hence the margin on `c`.
+    fn misfit(&self, remainder: &Matrix) -> f64 {
+        let y = Matrix::product(self.inverse.view(), self.t.view());
+        let mut radii = vec![1.0 - y.height() as f64; y.width];
+        for row in y.rows() {
+            (radii.iter_mut().zip(row)).for_each(|(radius, y)| *radius += y * y);
+        }
+        let error = |(rest, t): (&[f64], &[f64])| {
+            let terms = rest.iter().zip(t).zip(&radii);
+            let moment: f64 = terms.map(|((r, t), all)| r * t * (all - t * t)).sum();
+            let n = t.len() as f64;
+            let weakening = -0.5 * moment / n;
+            dot(rest, rest) / n / (1.0 - 1.25 * weakening).clamp(0.01, 1.0)
+        };
+        largest(remainder.rows().zip(self.t.rows()).map(error))
+    }
+
     /// The smoothed sign of coordinate `j`, from its standardised value.
     fn sign(&self, j: usize) -> impl Fn(f64) -> f64 + use<> {
         let zero = -self.means[j] / self.sds[j];
@@ -200,7 +222,7 @@ impl Residuals {
         Gate {
             layers,
             converged,
-            smooth: largest_variance(&self.cloud.split(smooth).2),
+            smooth: self.cloud.misfit(&self.cloud.split(smooth).2),
             total: self.total,
         }
     }

@@ -56,7 +56,9 @@ fn an_inferred_lambda_matches_importance_sampling() {
         ("separable", separable, Some(SEPARABLE_FLOOR)),
     ];
     for (name, table, floor) in cases {
-        let reference = importance::posterior(&table, floor.unwrap_or(0.0), 500_000);
+        // In ten dimensions a few heavy weights decide the oracle's tails.
+        let draws = 500_000 * (1 + 3 * (table.columns / 10));
+        let reference = importance::posterior(&table, floor.unwrap_or(0.0), draws);
         let fit = table.fit(0).unwrap();
         assert_eq!(fit.lambda_floor, floor, "{name}");
         assert!(honest(name, &fit.standardized, &reference));

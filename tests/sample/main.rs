@@ -11,4 +11,5 @@ mod pitfalls;
 mod posteriordb;
 mod reference;
 mod synthetic;
+mod tails;
 mod targets;

@@ -211,3 +211,21 @@ fn standard_errors_see_disagreeing_chains_and_nan() {
     draws[0] = f64::NAN;
     assert!(!StandardErrors::between(&draws, 64, 1).precise());
 }
+
+#[test]
+fn a_longer_run_keeps_no_more_draws() {
+    // The sd of exp(3x) is out of reach, so only the budget ends a run.
+    let mut target = pointwise(vec![0.0], bowl).reporting(1, |points, quantities| {
+        (quantities.iter_mut().zip(points)).for_each(|(to, x)| *to = (3.0 * x).exp());
+        Ok(())
+    });
+    for max_evaluations in [1_500_000, 15_000_000] {
+        let settings = Settings {
+            max_evaluations,
+            ..Settings::default()
+        };
+        let posterior = sample(&mut target, &settings, &mut Silent).unwrap();
+        assert!(!posterior.trusted() && posterior.evaluations > max_evaluations / 4);
+        assert!(posterior.draws.len() <= 128 * 2048);
+    }
+}
