@@ -13,3 +13,9 @@ python_env() {
   fi
   export PATH="$env/bin:$PATH"
 }
+
+# python_wheel FOLDER: builds the Python package's wheel there, in the tests' profile, and unpacks it there.
+python_wheel() {
+  maturin build --quiet --profile dev --manifest-path bindings/python/Cargo.toml --out "$1"
+  pip install --quiet --no-deps --no-compile --disable-pip-version-check --target "$1" "$1"/wasserflow-*-abi3-*.whl
+}

@@ -4,6 +4,7 @@ use super::abi::Pointer;
 use super::{Cuda, Error};
 use cudarc::driver::{CudaSlice, CudaStream, DevicePtr};
 use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use wasserflow_core::Element;
 use wasserflow_core::number::Format;
@@ -91,7 +92,51 @@ impl<E: Element> Buffer<E> {
     }
 }
 
+/// Another library's memory as a [`Buffer`]. Dropping it frees nothing.
+#[derive(Debug)]
+pub struct Borrowed<E>(Option<Buffer<E>>);
+
+impl<E> Deref for Borrowed<E> {
+    type Target = Buffer<E>;
+
+    fn deref(&self) -> &Buffer<E> {
+        self.0.as_ref().expect("only `drop` takes the buffer")
+    }
+}
+
+impl<E> DerefMut for Borrowed<E> {
+    fn deref_mut(&mut self) -> &mut Buffer<E> {
+        self.0.as_mut().expect("only `drop` takes the buffer")
+    }
+}
+
+impl<E> Drop for Borrowed<E> {
+    fn drop(&mut self) {
+        if let Some(buffer) = self.0.take() {
+            buffer.bytes.leak();
+        }
+    }
+}
+
 impl Cuda {
+    /// The `len` elements at `address`, which must be a multiple of 256.
+    ///
+    /// # Safety
+    ///
+    /// They must be on this card, and stay there until the work queued on them is done. Their owner
+    /// must order its own work with this stream's. The buffer must not be moved out of the result.
+    pub unsafe fn borrow_memory<E>(&self, address: u64, len: usize) -> Result<Borrowed<E>, Error> {
+        let size = len.checked_mul(size_of::<E>());
+        let size = size.filter(|_| address != 0 && address.is_multiple_of(256));
+        let size = size.ok_or(wasserflow_core::Error::Shape)?;
+        Ok(Borrowed(Some(Buffer {
+            // SAFETY: the caller vouches for the memory, and `Borrowed` never frees it.
+            bytes: unsafe { self.stream.upgrade_device_ptr(address, size) },
+            len,
+            element: PhantomData,
+        })))
+    }
+
     /// Room for the product of `counts` elements, of arbitrary value, until the next primitive.
     pub(super) fn lend<T>(&mut self, counts: &[usize]) -> Result<Pointer<T>, Error> {
         Ok(self

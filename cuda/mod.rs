@@ -17,13 +17,14 @@ mod layers;
 mod trace;
 mod tuning;
 
-pub use buffer::Buffer;
+pub use buffer::{Borrowed, Buffer};
 pub use error::Error;
 pub use tuning::Tuning;
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute};
 use cudarc::driver::{CudaContext, CudaModule, CudaStream};
 use cudarc::nvrtc::Ptx;
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
 /// Empty if the kernels were not compiled.
@@ -37,8 +38,8 @@ const KERNELS: &str = env!("WASSERFLOW_KERNELS");
 pub struct Cuda {
     /// Choices that change the speed, and the result only by rounding.
     pub tuning: Tuning,
-    /// The default stream, which every `Cuda` shares. All work is in one order, so a buffer is
-    /// never freed or read while a kernel uses it, whichever `Cuda` made it.
+    /// The default stream, which every [`Cuda::new`] shares. All work is in one order, so a buffer
+    /// is never freed or read while a kernel uses it, whichever of them made it.
     stream: Arc<CudaStream>,
     kernels: launch::Kernels,
     scratch: buffer::Scratch,
@@ -53,11 +54,24 @@ pub struct Cuda {
 impl Cuda {
     /// Opens the card. The driver and the kernels are loaded once, and stay until the process ends.
     pub fn new() -> Result<Self, Error> {
-        let (context, module) = open()?;
+        // SAFETY: the default stream always exists, and safe code can reach no other.
+        unsafe { Self::on_stream(0, 0) }
+    }
+
+    /// Opens a `card`, counted from 0, to queue work on another library's `CUstream`.
+    ///
+    /// # Safety
+    ///
+    /// `stream` must belong to the card's primary context, which the CUDA runtime uses too, and
+    /// outlive this and its buffers. No buffer may pass between this and a `Cuda` on another stream.
+    pub unsafe fn on_stream(card: usize, stream: usize) -> Result<Self, Error> {
+        let (context, module) = open(card)?;
+        // SAFETY: the caller vouches for the stream.
+        let stream = unsafe { context.wrap_borrowed_stream(stream as sys::CUstream) };
         let count = |attribute| context.attribute(attribute).map(|n| n.max(1) as usize);
         Ok(Self {
             tuning: Tuning::default(),
-            stream: context.default_stream(),
+            stream,
             kernels: launch::Kernels::new(module),
             scratch: buffer::Scratch::default(),
             blas: None,
@@ -78,11 +92,13 @@ impl Cuda {
     }
 }
 
+type Opened = (Arc<CudaContext>, Arc<CudaModule>);
+
 /// The card's context with the kernels in it. Making one takes far longer than most jobs.
-fn open() -> Result<(Arc<CudaContext>, Arc<CudaModule>), Error> {
-    static OPENED: Mutex<Option<(Arc<CudaContext>, Arc<CudaModule>)>> = Mutex::new(None);
+fn open(card: usize) -> Result<Opened, Error> {
+    static OPENED: Mutex<BTreeMap<usize, Opened>> = Mutex::new(BTreeMap::new());
     let mut opened = OPENED.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(opened) = &*opened {
+    if let Some(opened) = opened.get(&card) {
         return Ok(opened.clone());
     }
     // SAFETY: this only loads the system's driver. cudarc panics if it is used without one.
@@ -92,13 +108,13 @@ fn open() -> Result<(Arc<CudaContext>, Arc<CudaModule>), Error> {
     if FATBIN.is_empty() {
         return Err(Error::NoKernels(KERNELS));
     }
-    let context = CudaContext::new(0)?;
-    // SAFETY: there is one stream, so no event is needed to order work between streams.
+    let context = CudaContext::new(card)?;
+    // SAFETY: a buffer keeps to one stream, so no event is needed to order work between streams.
     unsafe { context.disable_event_tracking() };
     let (major, minor) = context.compute_capability()?;
     if (major, minor) < (7, 5) {
         return Err(Error::OldCard { major, minor });
     }
     let module = context.load_module(Ptx::from_binary(FATBIN.to_vec()))?;
-    Ok(opened.insert((context, module)).clone())
+    Ok(opened.entry(card).or_insert((context, module)).clone())
 }

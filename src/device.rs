@@ -7,7 +7,7 @@ use wasserflow_core::scalar::{Bias, Float, Scalar};
 use wasserflow_core::{Backend, Element, Shape};
 
 /// Why a device could not do what it was asked.
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum DeviceError {
     /// An operator refused its arguments.
@@ -37,7 +37,7 @@ pub enum Choice {
 }
 
 /// Where a job ran.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Placement {
     /// On the CPU.
     Cpu {

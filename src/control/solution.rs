@@ -68,7 +68,7 @@ impl fmt::Display for Cause {
 }
 
 /// The best policy found, and what it costs.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Solution {
     /// After a failure, the last good one.
     pub policy: Policy,

@@ -111,6 +111,11 @@ pub struct Fit {
 }
 
 impl Fit {
+    /// What the user should be told about the prior, if anything.
+    pub fn note(&self) -> Option<String> {
+        self.lambda_floor.map(|floor| format!("the predictors can separate the two classes, so the prior of lambda starts at {floor}; with no floor the coefficients would be unbounded"))
+    }
+
     /// The same draws with coefficients per unit of each predictor, and the intercept at zero.
     pub fn table_units(&self) -> Posterior {
         let mut posterior = self.standardized.clone();

@@ -27,7 +27,22 @@ pub struct Design {
 impl Design {
     /// Reads the columns that `settings` choose, and checks that they make sense as predictors.
     pub fn new(source: Source, settings: &Settings) -> Result<Self, Error> {
-        let (mut table, insisted) = read(source, settings)?;
+        let (table, insisted) = read(source, settings)?;
+        Self::screened(table, &insisted, settings)
+    }
+
+    /// As [`Self::new`], for columns that are in memory. Categories must be text already.
+    pub fn from_table(table: Table, settings: &Settings) -> Result<Self, Error> {
+        let (table, insisted) = choose(table, settings)?;
+        Self::screened(table, &insisted, settings)
+    }
+
+    /// From the response and then the predictors.
+    fn screened(
+        mut table: Table,
+        insisted: &HashSet<String>,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
         let (file, mut notes) = (table.name.clone(), std::mem::take(&mut table.notes));
         let mut columns = std::mem::take(&mut table.columns);
         let target = columns.remove(0);
@@ -223,6 +238,21 @@ fn read(source: Source, settings: &Settings) -> Result<(Table, HashSet<String>),
         .map(|&at| names[at].clone())
         .collect();
     Ok((source.read(&wanted)?, insisted))
+}
+
+/// [`read`], from columns that are in memory.
+fn choose(mut table: Table, settings: &Settings) -> Result<(Table, HashSet<String>), Error> {
+    let find = |name: &String| table.column(name).map(|column| column.name.clone());
+    let all = |names: &[String]| names.iter().map(find).collect::<Result<HashSet<_>, _>>();
+    let (response, dropped) = (find(&settings.response)?, all(&settings.drop)?);
+    let insisted = &all(&settings.keep)? | &all(&settings.categorical)?;
+    if dropped.contains(&response) {
+        return Err(Error::ResponseDropped(response));
+    }
+    let columns = &mut table.columns;
+    columns.retain(|column| !dropped.contains(&column.name));
+    columns.sort_by_key(|column| column.name != response);
+    Ok((table, insisted))
 }
 
 /// Those of `rows` that have no value.

@@ -3,7 +3,7 @@
 use super::Error;
 use super::error::some_of;
 use crate::pages;
-use crate::table::{self, Cells, Column, Decimal, Kind, Source};
+use crate::table::{self, Cells, Column, Decimal, Kind, Source, Table};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use std::collections::HashMap;
@@ -153,7 +153,30 @@ impl Encoding {
             .map(|term| Ok((source.find(&term.column)?, kind(term), term.decimal)))
             .collect();
         let one_column = source.names().len() == 1;
-        let mut table = source.read_new_rows(&wanted?)?;
+        self.encode_terms(source.read_new_rows(&wanted?)?, one_column)
+    }
+
+    /// As [`Self::encode`], for columns that are in memory. Categories must be text already.
+    pub fn encode_table(&self, table: Table) -> Result<NewRows, Error> {
+        let column = |term: &Term| {
+            let column = table.column(&term.column)?;
+            let reason = match (&column.cells, &term.levels) {
+                (Cells::Numbers(_), Some(_)) => "holds numbers, and held categories in the fit",
+                (Cells::Text { .. }, None) => "holds text, and held numbers in the fit",
+                _ => return Ok(column.clone()),
+            };
+            Err(Error::ChangedColumn {
+                file: table.name.clone(),
+                column: column.name.clone(),
+                reason,
+            })
+        };
+        let columns = self.terms.iter().map(column).collect::<Result<_, _>>()?;
+        self.encode_terms(Table { columns, ..table }, false)
+    }
+
+    /// From one column for each term. With `one_column`, their file had no other.
+    fn encode_terms(&self, mut table: Table, one_column: bool) -> Result<NewRows, Error> {
         for (term, column) in self.terms.iter().zip(&mut table.columns) {
             if let Some((new, known)) = term.respell(&mut column.cells) {
                 let name = &term.column;

@@ -96,6 +96,12 @@ pub enum Error {
         level: String,
         known: String,
     },
+    #[error("{file}: column {column:?} {reason}")]
+    ChangedColumn {
+        file: String,
+        column: String,
+        reason: &'static str,
+    },
     #[error("the predictors do not fit in memory: {0}")]
     Memory(std::io::Error),
     #[error("the new rows were encoded for another fit")]

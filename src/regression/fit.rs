@@ -102,7 +102,7 @@ pub struct Fit {
 impl Fit {
     pub(super) fn new(design: &Design, fit: lasso::Fit) -> Self {
         let settings = &design.settings;
-        let floor = fit.lambda_floor.map(|floor| format!("the predictors can separate the two classes, so the prior of lambda starts at {floor}; with no floor the coefficients would be unbounded"));
+        let floor = fit.note();
         let posterior = if settings.standardized {
             fit.standardized
         } else {

@@ -196,6 +196,33 @@ impl<'a, D: Calculus> Tape<'a, D> {
         self.memory.recycle(array);
     }
 
+    /// As [`Self::constant`], from a buffer that is on the device already.
+    pub fn constant_from(&mut self, buffer: &Reals<D>) -> Result<Var> {
+        let var = self.input_from(buffer)?;
+        self.memory.node_mut(var)?.active = false;
+        Ok(var)
+    }
+
+    /// Overwrites a buffer on the device with a variable's values.
+    pub fn copy_value(&mut self, var: Var, to: &mut Reals<D>) -> Result<()> {
+        if self.memory.node(var)?.length != D::length(to) {
+            return Err(Error::Shape.into());
+        }
+        self.materialise(var)?;
+        let (on, all) = (&mut self.device, View::dense(1, D::length(to)));
+        on.set(
+            num_traits::one(),
+            (self.memory.get(var)?, all),
+            None,
+            (to, all),
+        )
+    }
+
+    /// [`Self::copy_value`] for a [`Self::derivative`].
+    pub fn copy_derivative(&mut self, var: Var, to: &mut Reals<D>) -> Result<()> {
+        self.copy_value(var.d(), to)
+    }
+
     /// A variable's values, on the device.
     pub fn value(&self, var: Var) -> Result<&Reals<D>> {
         Ok(self.memory.get(var)?)

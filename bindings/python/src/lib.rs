@@ -1,0 +1,32 @@
+//! `wasserflow._native`: the library's calls on NumPy arrays. The package around it, in
+//! `../wasserflow`, gives them their defaults, their documentation and their result types.
+
+mod arrays;
+mod control;
+mod evolve;
+mod lasso;
+mod layers;
+mod running;
+mod rwpo;
+mod sample;
+mod tensors;
+
+#[pyo3::pymodule]
+mod _native {
+    #[pymodule_export]
+    use super::{
+        control::Policy,
+        evolve::Flow,
+        lasso::{Fit, lasso},
+        layers::{Operator, Recording},
+        rwpo::rwpo_step,
+        sample::{sample, summarise},
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+    #[pymodule_export]
+    const MAX_DIMENSION: usize = wasserflow::sample::MAX_DIMENSION;
+    #[pymodule_export]
+    const MAX_EVALUATIONS: u64 = wasserflow::sample::Settings::MAX_EVALUATIONS;
+}

@@ -1,0 +1,46 @@
+"""The RWPO layer on NumPy arrays."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._arrays import count, floats, one_or_each
+
+Kernel = Literal["joint", "coordinate"]
+
+
+def rwpo_step(
+    particles: ArrayLike,
+    step_size: float,
+    *,
+    l1: ArrayLike = 0.0,
+    beta: float = 1.0,
+    velocity: ArrayLike | None = None,
+    kernel: Kernel = "joint",
+    steps: int = 1,
+) -> NDArray[Any]:
+    """Applies the RWPO layer, and returns the moved particles as a new array.
+
+    Args:
+        particles: An `(n, d)` array with no two rows equal. float16 and float32 keep their type and are
+            summed in float32; anything else becomes float64.
+        step_size: h, above zero.
+        l1: The penalty: one number, or one a coordinate.
+        beta: The inverse temperature.
+        velocity: The drift of each particle, such as minus the gradient of a potential.
+        kernel: Whether particles attend by whole position or coordinate by coordinate.
+        steps: How many times to apply the layer, with the same velocity.
+    """
+    given = np.asanyarray(particles)
+    narrow = given.dtype.char in "ef"
+    working = np.float32 if narrow else np.float64
+    drift = None if velocity is None else floats(velocity, working)
+    settings = step_size, one_or_each(l1), beta, kernel
+    moved = _native.rwpo_step(floats(given, working), drift, settings, count("steps", steps))
+    if given.dtype.char != "e":
+        return moved
+    if np.abs(moved).max() > np.finfo(np.float16).max:
+        raise ValueError("the particles overflowed float16; use float32")
+    return moved.astype(np.float16)
