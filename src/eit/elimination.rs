@@ -4,9 +4,35 @@ use super::{Error, Forward};
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::sparse::linalg::amd;
 use faer::sparse::{SparseColMat, Triplet};
+use std::ops::Range;
 
-/// The index of a pair takes four bytes, and a gradient about a quarter of a nanosecond for each.
+/// Each pair of a star's tips costs a gradient three multiply-adds. Past this many, an image takes half an hour.
 const MAX_PAIRS: usize = 50_000_000;
+
+/// The most nodes in a block.
+const WIDEST: usize = 4;
+
+/// Consecutive nodes, each linked to the later ones and to the same outer tips. They are removed
+/// together, so that each link between those tips is fetched once.
+pub(super) struct Block {
+    /// How many nodes.
+    pub width: usize,
+    /// How many outer tips.
+    pub tips: usize,
+    /// The nodes' stars.
+    pub links: Range<usize>,
+    /// The block's part of [`Elimination::joins`], which counts links from the end of its own.
+    pub joins: Range<usize>,
+}
+
+impl Block {
+    /// The star of one of its nodes, counted from the block's first link.
+    #[inline(always)]
+    pub fn star(&self, node: usize) -> Range<usize> {
+        let start = node * (self.tips + self.width) - node * (node + 1) / 2;
+        start..start + self.tips + self.width - 1 - node
+    }
+}
 
 /// The symbolic half of a Cholesky factorisation that takes the electrodes last.
 ///
@@ -15,8 +41,10 @@ const MAX_PAIRS: usize = 50_000_000;
 pub(super) struct Elimination {
     /// Where each star begins, and where the last ends.
     pub starts: Vec<usize>,
-    /// Star after star but for the electrodes', the link that joins each pair `i < j` of its tips.
-    pub pairs: Vec<u32>,
+    /// Every node but the electrodes, in order.
+    pub blocks: Vec<Block>,
+    /// Block after block, the link that joins each pair `i < j` of its outer tips.
+    pub joins: Vec<u32>,
     /// The place of each node in the order.
     ranks: Vec<usize>,
     /// The rank at the far end of each link.
@@ -53,17 +81,32 @@ impl Elimination {
         }
         let mut plan = Self {
             starts,
-            pairs: Vec::new(),
+            blocks: Vec::new(),
+            joins: Vec::new(),
             ranks,
             tips,
         };
-        let mut joins = Vec::with_capacity(pairs);
-        for star in (0..nodes).map(|rank| plan.star(rank)) {
-            for (i, &a) in star.iter().enumerate() {
-                joins.extend(star[i + 1..].iter().map(|&b| plan.between(a, b) as u32));
+        let (mut first, mut joins) = (0, Vec::new());
+        for rank in 0..nodes {
+            let (star, next) = (plan.star(rank), rank + 1);
+            let nested = star.first() == Some(&next) && star[1..] == *plan.star(next);
+            if nested && next < nodes && next - first < WIDEST {
+                continue;
             }
+            let begun = joins.len();
+            for (i, &a) in star.iter().enumerate() {
+                let join = |&b: &usize| (plan.between(a, b) - plan.starts[next]) as u32;
+                joins.extend(star[i + 1..].iter().map(join));
+            }
+            plan.blocks.push(Block {
+                width: next - first,
+                tips: star.len(),
+                links: plan.starts[first]..plan.starts[next],
+                joins: begun..joins.len(),
+            });
+            first = next;
         }
-        plan.pairs = joins;
+        plan.joins = joins;
         Ok(plan)
     }
 

@@ -6,7 +6,7 @@
 //! large numbers, so `f32` stays accurate beside nearly perfect contacts. What remains is a small
 //! dense network between the electrodes. The gradient is the same pass run backwards.
 
-use super::elimination::Elimination;
+use super::elimination::{Block, Elimination};
 use super::{Error, Forward, Probe};
 use crate::core::simd::{Lane, Vector, exp, splat};
 use crate::linalg::share;
@@ -79,7 +79,7 @@ impl Misfit {
     /// Writes the misfit of each row of `images` to `values`, and its gradient to the same row of
     /// `gradients`, with arithmetic in `T`.
     pub fn evaluate<T: Lane>(&self, images: &[f64], values: &mut [f64], gradients: &mut [f64]) {
-        let (width, work) = (self.cells.len(), values.len() * self.plan.pairs.len());
+        let (width, work) = (self.cells.len(), values.len() * self.plan.joins.len());
         let jobs = images.chunks(JOB * width).zip(values.chunks_mut(JOB));
         let jobs = jobs.zip(gradients.chunks_mut(JOB * width));
         share(jobs, work, |((images, values), gradients)| {
@@ -107,7 +107,7 @@ impl<T: Lane, S: Simd> Pass<'_, T, S> {
     fn run(&self, images: &[f64], values: &mut [f64], gradients: &mut [f64]) {
         let Misfit { plan, cells, .. } = self.misfit;
         let (lanes, width, zero) = (Vector::<T, S>::LEN, cells.len(), self.all(0.0));
-        let (mut links, mut ratios) = (Vec::new(), vec![zero; width]);
+        let (mut links, mut sums, mut ratios) = (Vec::new(), Vec::new(), vec![zero; width]);
         let groups = images.chunks(lanes * width).zip(values.chunks_mut(lanes));
         for ((images, values), gradients) in groups.zip(gradients.chunks_mut(lanes * width)) {
             links.clear();
@@ -122,9 +122,23 @@ impl<T: Lane, S: Simd> Pass<'_, T, S> {
                     links[link] = ratio.mul_add(self.all(weight), links[link]);
                 }
             }
-            self.eliminate(&mut links);
+            for block in &plan.blocks {
+                match block.width {
+                    1 => self.eliminate::<1>(block, &mut links),
+                    2 => self.eliminate::<2>(block, &mut links),
+                    3 => self.eliminate::<3>(block, &mut links),
+                    _ => self.eliminate::<4>(block, &mut links),
+                }
+            }
             let misfits = self.compare(&mut links[plan.starts[self.misfit.nodes]..]);
-            self.restore(&mut links);
+            for block in plan.blocks.iter().rev() {
+                match block.width {
+                    1 => self.restore::<1>(block, &mut links, &mut sums),
+                    2 => self.restore::<2>(block, &mut links, &mut sums),
+                    3 => self.restore::<3>(block, &mut links, &mut sums),
+                    _ => self.restore::<4>(block, &mut links, &mut sums),
+                }
+            }
             for (value, misfit) in values.iter_mut().zip(misfits.as_slice()) {
                 *value = misfit.to();
             }
@@ -140,54 +154,110 @@ impl<T: Lane, S: Simd> Pass<'_, T, S> {
         }
     }
 
-    /// Removes every node, and leaves in its star each link's share `c_i / Σc`.
+    /// The last links of each of a block's stars: those to its outer tips.
     #[inline(always)]
-    fn eliminate(&self, links: &mut [Vector<T, S>]) {
-        let Misfit { plan, nodes, .. } = self.misfit;
-        let mut pairs = &plan.pairs[..];
-        for bounds in plan.starts[..=*nodes].windows(2) {
-            let (done, later) = links.split_at_mut(bounds[1]);
-            let (star, mut total) = (&mut done[bounds[0]..], self.all(0.0));
+    fn outer<'v, const W: usize>(
+        block: &Block,
+        own: &'v [Vector<T, S>],
+    ) -> [&'v [Vector<T, S>]; W] {
+        let mut outer = [&own[..0]; W];
+        for (node, links) in outer.iter_mut().enumerate() {
+            *links = &own[block.star(node).end - block.tips..][..block.tips];
+        }
+        outer
+    }
+
+    /// Removes a block of `W` nodes, and leaves in each star its links' shares `c_i / Σc`.
+    #[inline(always)]
+    fn eliminate<const W: usize>(&self, block: &Block, links: &mut [Vector<T, S>]) {
+        let (own, later) = links[block.links.start..].split_at_mut(block.links.len());
+        let mut totals = [self.all(0.0); W];
+        for (node, total) in totals.iter_mut().enumerate() {
+            let at = block.star(node);
+            let (star, inner) = own[at.start..].split_at_mut(at.len());
             for &conductance in &*star {
-                total += conductance;
+                *total += conductance;
             }
-            let inverse = self.all(1.0) / total;
-            for i in 0..star.len() {
-                star[i] *= inverse;
-                let (share, others) = (star[i], &star[i + 1..]);
-                let (joins, rest) = pairs.split_at(others.len());
-                for (&join, &other) in joins.iter().zip(others) {
-                    let link = &mut later[(join as usize).wrapping_sub(bounds[1])];
+            let (inverse, mut inner) = (self.all(1.0) / *total, inner.iter_mut());
+            for i in 0..W - 1 - node {
+                let share = star[i] * inverse;
+                for (&other, link) in star[i + 1..].iter().zip(&mut inner) {
                     *link = share.mul_add(other, *link);
                 }
-                pairs = rest;
             }
+            for link in star {
+                *link *= inverse;
+            }
+        }
+        let outer = Self::outer::<W>(block, own);
+        let mut joins = &self.misfit.plan.joins[block.joins.clone()];
+        for i in 0..block.tips {
+            let (row, rest) = joins.split_at(block.tips - 1 - i);
+            let mut conductances = totals;
+            for node in 0..W {
+                conductances[node] *= outer[node][i];
+            }
+            for (j, &join) in (i + 1..block.tips).zip(row) {
+                let link = &mut later[join as usize];
+                for node in 0..W {
+                    *link = conductances[node].mul_add(outer[node][j], *link);
+                }
+            }
+            joins = rest;
         }
     }
 
-    /// Replaces each star's shares `p` by the derivatives `g` of the misfit by its conductances.
-    /// With `a_i = Σ_j g_ij p_j` over the links between its tips, `g_i = a_i - ½ Σ_j p_j a_j`.
+    /// Replaces the shares `p` of a block's stars by the derivatives `g` of the misfit by their
+    /// conductances. With `a_i = Σ_j g_ij p_j` over the links between a star's tips,
+    /// `g_i = a_i - ½ Σ_j p_j a_j`. `sums` is scratch memory for `a`.
     #[inline(always)]
-    fn restore(&self, links: &mut [Vector<T, S>]) {
-        let Misfit { plan, nodes, .. } = self.misfit;
-        let (mut pairs, mut sums, zero) = (&plan.pairs[..], Vec::new(), self.all(0.0));
-        for bounds in plan.starts[..=*nodes].windows(2).rev() {
-            let (done, later) = links.split_at_mut(bounds[1]);
-            let (star, mut mean) = (&mut done[bounds[0]..], zero);
-            sums.clear();
-            sums.resize(star.len(), zero);
-            for i in (0..star.len()).rev() {
-                let (share, others, mut sum) = (star[i], &star[i + 1..], zero);
-                let (rest, joins) = pairs.split_at(pairs.len() - others.len());
-                for ((&join, &other), theirs) in joins.iter().zip(others).zip(&mut sums[i + 1..]) {
-                    let slope = later[(join as usize).wrapping_sub(bounds[1])];
-                    sum = slope.mul_add(other, sum);
-                    *theirs = slope.mul_add(share, *theirs);
-                }
-                (sums[i], mean, pairs) = (sum, share.mul_add(sum, mean), rest);
+    fn restore<const W: usize>(
+        &self,
+        block: &Block,
+        links: &mut [Vector<T, S>],
+        sums: &mut Vec<Vector<T, S>>,
+    ) {
+        let (own, later) = links[block.links.start..].split_at_mut(block.links.len());
+        let zero = self.all(0.0);
+        sums.clear();
+        sums.resize(W * (W + block.tips), zero);
+        // A row for each of the block's nodes, then one for each outer tip; a column a star.
+        let sums = sums.as_chunks_mut::<W>().0;
+        let (outer, outer_sums) = (Self::outer::<W>(block, own), &mut sums[W..][..block.tips]);
+        let mut joins = &self.misfit.plan.joins[block.joins.clone()];
+        for i in 0..block.tips {
+            let (row, rest) = joins.split_at(block.tips - 1 - i);
+            let (mut shares, mut sum) = ([zero; W], outer_sums[i]);
+            for node in 0..W {
+                shares[node] = outer[node][i];
             }
-            for (link, &sum) in star.iter_mut().zip(&sums) {
-                *link = sum - mean;
+            for (j, &join) in (i + 1..block.tips).zip(row) {
+                let (slope, theirs) = (later[join as usize], &mut outer_sums[j]);
+                for node in 0..W {
+                    sum[node] = slope.mul_add(outer[node][j], sum[node]);
+                    theirs[node] = slope.mul_add(shares[node], theirs[node]);
+                }
+            }
+            (outer_sums[i], joins) = (sum, rest);
+        }
+        for node in (0..W).rev() {
+            let at = block.star(node);
+            let (star, inner) = own[at.start..].split_at_mut(at.len());
+            let (sums, mut inner) = (&mut sums[node + 1..], inner.iter());
+            for i in 0..W - 1 - node {
+                let mut sum = sums[i][node];
+                for (j, &slope) in (i + 1..star.len()).zip(&mut inner) {
+                    sum = slope.mul_add(star[j], sum);
+                    sums[j][node] = slope.mul_add(star[i], sums[j][node]);
+                }
+                sums[i][node] = sum;
+            }
+            let mut mean = zero;
+            for (&share, sum) in star.iter().zip(&*sums) {
+                mean = share.mul_add(sum[node], mean);
+            }
+            for (link, sum) in star.iter_mut().zip(&*sums) {
+                *link = mean.mul_add(self.all(-0.5), sum[node]);
             }
         }
     }

@@ -24,6 +24,9 @@ pub struct Prior {
     pub variation: f64,
     /// The difference below which total variation turns quadratic. It must be positive.
     pub rounding: f64,
+    /// Each term `λ|x|` of the L1 norm is rounded to `√(λ²x² + softening²)`. At 1 the tails are the
+    /// same, and the sampler's steps can be several times as long.
+    pub softening: f64,
     /// If given, each term of the L1 norm is divided by `1 + |m| / relief`, where `m` is that
     /// cell in a first estimate of the image. Clear changes are then shrunk less than the rest.
     pub relief: Option<f64>,
@@ -43,6 +46,7 @@ impl Prior {
             smoothness: 0.0,
             variation,
             rounding: 0.3 / variation,
+            softening: 1.0,
             relief: Some(0.06 * contrast),
             depth: 0.5,
         }
@@ -55,6 +59,7 @@ impl Prior {
             self.variation,
             self.rounding,
             self.depth,
+            self.softening,
         ];
         let allowed = |weight: &f64| (0.0..f64::INFINITY).contains(weight);
         weights.iter().all(allowed)
@@ -121,6 +126,22 @@ impl Prior {
         estimate.iter().zip(factors).map(weight).collect()
     }
 
+    /// The rounded L1 norm at `image`. Its gradient is added to `gradient`.
+    pub(super) fn add_softened(
+        &self,
+        penalties: &[f64],
+        image: &[f64],
+        gradient: &mut [f64],
+    ) -> f64 {
+        let mut value = 0.0;
+        for ((penalty, x), gradient) in penalties.iter().zip(image).zip(gradient) {
+            let size = ((penalty * x).powi(2) + self.softening.powi(2)).sqrt();
+            value += size;
+            *gradient += penalty * penalty * x / size;
+        }
+        value
+    }
+
     /// The terms on pairs at `image`. Their gradient is added to `gradient`.
     pub(super) fn add_coupling(&self, pairs: &[Pair], image: &[f64], gradient: &mut [f64]) -> f64 {
         let mut value = 0.0;
@@ -156,7 +177,8 @@ impl Prior {
         let variances: Vec<f64> = (0..size).map(|p| covariance(p, p)).collect();
         let mut precision = Matrix::zeros(size, size);
         for (p, row) in precision.rows_mut().enumerate() {
-            row[p] = penalties[p] * weight(mean[p], variances[p]);
+            let spread = variances[p] + (self.softening / penalties[p]).powi(2);
+            row[p] = penalties[p] * weight(mean[p], spread);
         }
         for pair in pairs {
             let [p, q] = pair.cells;

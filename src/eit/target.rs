@@ -11,6 +11,8 @@ const SINGLE_PRECISION: f64 = 2e4;
 
 pub(super) struct Density<'a> {
     pilot: &'a Pilot,
+    /// The L1 weights that are left to the sampler: zeros, if the norm is rounded.
+    kinks: Vec<f64>,
     /// Without this the model is linear, and the pilot's quadratic is its misfit.
     nonlinear: Option<Misfit>,
     single_precision: bool,
@@ -21,6 +23,10 @@ impl<'a> Density<'a> {
         let mut readings = change.at_rest.iter().zip(&pilot.noise);
         Ok(Self {
             pilot,
+            kinks: match pilot.prior.softening > 0.0 {
+                true => vec![0.0; pilot.mean.len()],
+                false => pilot.penalties.clone(),
+            },
             nonlinear: (!change.linear)
                 .then(|| change.misfit(&pilot.noise))
                 .transpose()?,
@@ -35,6 +41,7 @@ impl<'a> Density<'a> {
             None => self.linear_misfit(images, values, gradients),
         }
         let (width, prior, pairs) = (self.pilot.mean.len(), self.pilot.prior, &self.pilot.pairs);
+        let penalties = &self.pilot.penalties;
         let work = 32 * pairs.len() * values.len();
         let rows = images
             .chunks(width)
@@ -42,6 +49,9 @@ impl<'a> Density<'a> {
             .zip(values);
         share(rows, work, |((image, gradient), value)| {
             *value += prior.add_coupling(pairs, image, gradient);
+            if prior.softening > 0.0 {
+                *value += prior.add_softened(penalties, image, gradient);
+            }
         });
     }
 
@@ -64,7 +74,7 @@ impl<'a> Density<'a> {
 
 impl Target for Density<'_> {
     fn penalties(&self) -> &[f64] {
-        &self.pilot.penalties
+        &self.kinks
     }
 
     fn evaluate(

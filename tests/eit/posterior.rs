@@ -143,6 +143,7 @@ pub const SMOOTH: Prior = Prior {
     smoothness: 5.0,
     variation: 0.0,
     rounding: 1.0,
+    softening: 0.0,
     relief: None,
     depth: 0.0,
 };

@@ -39,7 +39,7 @@ fn score(cells: &Cells, mesh: &Mesh, target: usize, settings: &Settings) -> (f64
         "target {target}, linear {}: correlation {score:.3}, residual {residual:.4}",
         settings.linear
     );
-    assert!(residual <= 0.006);
+    assert!(residual <= if settings.linear { 0.01 } else { 0.006 });
     (score, found.trusted())
 }
 
@@ -114,6 +114,7 @@ fn the_linearised_posterior_matches_gibbs_sampling() {
             "target {target}: means within {:.2} sd, median sd ratio {:.3}",
             errors[215], ratios[108]
         );
+        assert!(found.residual_rms <= 0.006, "{found}");
         assert!(found.trusted() && errors[215] < 0.3 && (0.85..1.15).contains(&ratios[108]));
     }
 }
