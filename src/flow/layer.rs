@@ -1,9 +1,10 @@
 //! The choice of the RWPO layer's λ and β from the data.
 
 use super::Settings;
-use super::draws::{Purpose, choose, generator};
+use super::draws::{Purpose, choose, generator, normals};
 use super::frame::pick;
 use crate::linalg::Matrix;
+use crate::rwpo::{self, Kernel};
 use std::f64::consts::SQRT_2;
 
 /// A value within this many standard deviations of zero counts towards a column's spike.
@@ -50,6 +51,33 @@ impl Layer {
             by_coordinate: settings.by_coordinate,
             origin,
         }
+    }
+
+    /// The `a` for which the drift `a x` undoes this layer's spreading of a standard normal cohort.
+    pub(super) fn balance(&self, settings: &Settings) -> Option<f32> {
+        let (dim, step) = (self.lambda.len(), 1.0 / settings.layers as f64);
+        let layer = rwpo::Layer {
+            beta: self.beta,
+            kernel: if self.by_coordinate {
+                Kernel::Coordinate
+            } else {
+                Kernel::Joint
+            },
+            ..rwpo::Layer::new(step, 0.0)
+        };
+        let base = normals(
+            &mut generator(settings.seed, Purpose::Tuning, 2),
+            settings.cohort * dim,
+            1.0,
+        );
+        let size = |cohort: &[f32]| cohort.iter().map(|x| x * x).sum::<f32>().sqrt();
+        let mut factor = 1.0;
+        for _ in 0..6 {
+            let mut cohort: Vec<_> = base.iter().map(|x| factor * x).collect();
+            rwpo::step(&mut cohort, dim, &layer, 1).ok()?;
+            factor *= size(&base) / size(&cohort);
+        }
+        Some((factor - 1.0) / step as f32)
     }
 }
 

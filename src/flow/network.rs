@@ -60,8 +60,9 @@ impl Network {
         self.layers * (self.width * (self.dim + 2) + self.dim * (self.dim + 1))
     }
 
-    /// Parameters with no drift. Some units start across the axes, where sparse data has its ridges.
-    pub(super) fn initial(&self, seed: u64) -> Vec<f32> {
+    /// Parameters with no drift but `A = diagonal I`. Some units start across the axes, where sparse
+    /// data has its ridges.
+    pub(super) fn initial(&self, seed: u64, diagonal: f32) -> Vec<f32> {
         let Self { dim, width, .. } = *self;
         let (rng, mut parameters) = (&mut generator(seed, Purpose::Weights, 0), Vec::new());
         for _ in 0..self.layers {
@@ -72,7 +73,10 @@ impl Network {
             }
             parameters.extend(units);
             parameters.extend(normals(rng, width, 1.0));
-            parameters.extend(vec![0.0; width + dim * (dim + 1)]);
+            parameters.extend(vec![0.0; width]);
+            parameters
+                .extend((0..dim * dim).map(|at| if at % (dim + 1) == 0 { diagonal } else { 0.0 }));
+            parameters.extend(vec![0.0; dim]);
         }
         parameters
     }

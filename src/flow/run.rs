@@ -20,6 +20,8 @@ use std::time::{Duration, Instant};
 const PARTS: usize = 2;
 /// The length of an image's code.
 const LATENT: usize = 16;
+/// Past this many coordinates the learning rate falls.
+const FEW: usize = 16;
 const AUTOENCODER_STEPS: u64 = 5000;
 
 /// The training of one flow.
@@ -281,14 +283,19 @@ impl<'a> Run<'a> {
         // of the updates. Much more of that than here leaves the flow chaotic.
         let rate = 0.02
             * (2500.0 / steps as f64).min(1.0).sqrt()
-            * (16.0 / network.dim as f64).min(1.0).sqrt();
+            * (FEW as f64 / network.dim as f64).min(1.0).sqrt();
+        // Attention spreads a cohort by up to a third in each layer. At a low rate, or with many
+        // layers, training does not recover from that start.
+        let fragile = network.dim > FEW || network.layers > Settings::default().layers;
+        let layer = network.layer.as_ref().filter(|_| fragile);
+        let balance = layer.and_then(|layer| layer.balance(&self.settings));
         let stage = Stage {
             name: "training the flow",
             optimiser: AdamW {
                 clip: Some(1.0),
                 ..optimiser(steps, rate)
             },
-            start: network.initial(seed),
+            start: network.initial(seed, balance.unwrap_or(0.0)),
             kept,
         };
         self.train(workers, stage, &loss, monitor)

@@ -187,3 +187,16 @@ fn a_smaller_count_gives_the_first_rows_of_a_larger_one() {
     let path = model.interpolate(1, 3, 5).unwrap();
     assert_eq!(path[..2], all[..2]);
 }
+
+#[test]
+fn in_many_dimensions_the_untrained_flow_keeps_the_spread_of_the_data() {
+    let data = Data::new(sparse(5, 300, 40, 40), 40).unwrap();
+    let settings = Settings {
+        steps: Some(1),
+        ..Settings::default()
+    };
+    let model = train(&data, &settings, &mut Silent).unwrap().model;
+    let samples = model.generate(256, 0, &mut Silent).unwrap();
+    let spread = (samples.iter().map(|x| x * x).sum::<f64>() / samples.len() as f64).sqrt();
+    assert!((0.75..3.0).contains(&spread), "{spread} should be near 1.5");
+}
