@@ -11,6 +11,7 @@ pages! {
     #[cfg(feature = "cuda")]
     cuda: "../docs/cuda.md",
     derivatives: "../docs/derivatives.md",
+    eit: "../docs/eit.md",
     evolve: "../docs/evolve.md",
     flow: "../docs/flow.md",
     lm: "../docs/lm.md",
