@@ -35,8 +35,9 @@ fn adam(
         .map(Vec::as_slice)
         .chain([gradient])
         .map(PerColumn);
+    // A squared norm of zero is within any limit, so the gradient is not clipped.
     let arguments: Vec<_> = arrays
-        .chain([rate, decay, gain(first), gain(second), 1e-8].map(Uniform))
+        .chain([0.0, rate, decay, gain(first), gain(second), 1e-8, 1.0].map(Uniform))
         .collect();
     Cpu::<f64>::default().evaluate(Update, &arguments, None, &mut { state })
 }
