@@ -9,6 +9,21 @@ from numpy.typing import NDArray
 from ._arrays import Array
 from ._frames import Series
 
+__all__ = [
+    "MAX_DIMENSION",
+    "MAX_EVALUATIONS",
+    "VERSION",
+    "Fit",
+    "Flow",
+    "Operator",
+    "Policy",
+    "Recording",
+    "lasso",
+    "rwpo_step",
+    "sample",
+    "summarise",
+]
+
 _Sampler: TypeAlias = tuple[str, int, int]
 _Model: TypeAlias = tuple[str, float | None, float | None, _Sampler, bool]
 _Layer: TypeAlias = tuple[float, list[float], float, str]
