@@ -185,6 +185,15 @@ pub fn count_electrodes(measurements: &Measurements) -> Result<usize, Error> {
     if highest > MAX_ELECTRODES {
         return Err(measurements.unknown(highest, &format!("the limit is {MAX_ELECTRODES}")));
     }
+    // On real data one electrode more or less can hide in the misfit, but a slip is rare in the table.
+    let uses = |electrode: usize| {
+        let names = |row: &&Row| row.reading.electrodes().contains(&electrode);
+        rows.iter().filter(names).count()
+    };
+    if 10 * uses(highest) < uses(second) {
+        let why = format!("hardly any row goes above {second}. If it exists, give --electrodes");
+        return Err(measurements.unknown(highest, &why));
+    }
     // The misfit with `count` electrodes, on the rows that name none above `last`.
     let misfit = |count: usize, last: usize| -> Result<f64, Error> {
         let mesh = Disc::even(count, false)?.mesh()?;

@@ -125,6 +125,9 @@ fn its_electrodes_are_counted_and_its_magnitudes_refused() {
     let count = |rows: &[Row]| eit::count_electrodes(&Measurements::new(rows.to_vec())?);
     let mut rows = rows(1);
     assert_eq!(count(&rows).unwrap(), 32);
+    let mut slipped = rows.clone();
+    slipped[48].reading.plus = 33;
+    assert_mentions(count(&slipped).unwrap_err(), &["no electrode 33"]);
     rows.retain(|row| row.reading.minus != 32);
     assert_eq!(count(&rows).unwrap(), 32);
     rows.iter_mut()
