@@ -64,7 +64,9 @@ def main() -> None:
     def train_all(steps: dict[str, int]) -> dict[str, list[Result]]:
         """The blocks take turns, so that a slow spell of the machine favours none."""
         with ThreadPoolExecutor(arguments.jobs) as pool:
-            runs = {(b, seed): pool.submit(train, options, b, steps[b], seed) for seed in SEEDS for b in steps}
+            runs = {
+                (b, seed): pool.submit(train, options, b, steps[b], seed) for seed in SEEDS for b in steps
+            }
         return {block: [runs[block, seed].result() for seed in SEEDS] for block in steps}
 
     equal_steps = train_all(dict.fromkeys(BLOCKS, arguments.steps))

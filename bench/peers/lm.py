@@ -38,7 +38,11 @@ def inputs(folder: Path, vocabulary: int) -> list[object]:
         "version": "1.0",
         "added_tokens": [],
         "pre_tokenizer": {"type": "WhitespaceSplit"},
-        "model": {"type": "WordLevel", "vocab": {word: n for n, word in enumerate(words)}, "unk_token": words[0]},
+        "model": {
+            "type": "WordLevel",
+            "vocab": {word: n for n, word in enumerate(words)},
+            "unk_token": words[0],
+        },
     }
     paths = [folder / name for name in ["train.txt", "valid.txt", "tokenizer.json"]]
     rng = random.Random(0)
@@ -56,10 +60,12 @@ def rows() -> Iterator[Row]:
             if not wanted(job):
                 continue
             steps = max(10, int(4e10 / (batch * context * width * (vocabulary + 24 * layers * width))))
-            shape = ["--layers", layers, "--width", width, "--context", context, "--batch", batch, "--steps", steps]
+            shape = f"--layers {layers} --width {width} --context {context} --batch {batch} --steps {steps}"
             with tempfile.TemporaryDirectory() as folder:
                 files = inputs(Path(folder), vocabulary)
-                ours = run(program(), "lm", "train", *files, *options, *shape, "--device", "cpu", "--json")
+                ours = run(
+                    program(), "lm", "train", *files, *options, *shape.split(), "--device", "cpu", "--json"
+                )
             peers = {
                 name: run(sys.executable, "-c", PEER, SHARED / "peers", kind, *size, compiled)
                 for compiled, name in enumerate(["PyTorch eager", "PyTorch compiled"])

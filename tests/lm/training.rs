@@ -285,7 +285,7 @@ fn draws_follow_the_softmax_of_the_logits() {
 
 /// The default model, on this project's manual, against counts of pairs of bytes.
 #[test]
-#[ignore = "takes ten seconds of two cores"]
+#[ignore = "takes half a minute of two cores"]
 fn the_defaults_beat_a_table_of_pairs_on_prose() {
     let pages = fs::read_dir(in_repository("docs"))
         .unwrap()
@@ -311,7 +311,7 @@ fn the_defaults_beat_a_table_of_pairs_on_prose() {
     let [training, validation] = texts;
     let corpus = Corpus::new(training, validation, Vocabulary::default()).unwrap();
     let settings = Settings {
-        steps: 600,
+        steps: 1000,
         ..Settings::default()
     };
     let training = Training::new(&corpus, settings).unwrap();
