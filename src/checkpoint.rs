@@ -60,7 +60,7 @@ pub enum Error {
     #[error("its header claims {0} bytes, and the limit is {MAX_HEADER}; it is damaged")]
     HugeHeader(u64),
     /// Its contents are not as they were written, or do not fit together.
-    #[error("it is damaged: {}", crate::table::printable(.0))]
+    #[error("it is damaged: {}", crate::text::printable(.0))]
     Damaged(String),
     /// It holds another kind of thing.
     #[error("it holds a {found:?}, not a {expected:?}")]

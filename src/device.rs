@@ -13,10 +13,10 @@ pub enum DeviceError {
     /// An operator refused its arguments.
     #[error(transparent)]
     Refused(#[from] wasserflow_core::Error),
-    /// The GPU could not be opened, or failed.
+    /// The GPU could not be opened, or failed. The cause is a `cuda::Error`.
     #[cfg(feature = "cuda")]
     #[error(transparent)]
-    Cuda(crate::cuda::Error),
+    Cuda(Box<dyn std::error::Error + Send + Sync>),
     /// A GPU was asked for, and the crate was built without its backend.
     #[cfg(not(feature = "cuda"))]
     #[error("this build has no GPU backend; build with the feature `cuda`, or use the CPU")]
@@ -46,18 +46,6 @@ pub enum Placement {
     },
     /// On an NVIDIA GPU.
     Cuda,
-}
-
-/// Opens the GPU.
-#[cfg(feature = "cuda")]
-pub(crate) fn gpu() -> Result<crate::cuda::Cuda, DeviceError> {
-    Ok(crate::cuda::Cuda::new()?)
-}
-
-/// Says that this build has no GPU backend.
-#[cfg(not(feature = "cuda"))]
-pub(crate) fn gpu() -> Result<crate::Cpu<f32>, DeviceError> {
-    Err(DeviceError::NoCuda)
 }
 
 /// A [`Backend`] with memory of its own.

@@ -47,7 +47,8 @@ pub use problem::{Cost, Problem, Target};
 pub use solution::{Cause, Record, Solution, State};
 
 use crate::Cpu;
-use crate::device::{Choice, Placement, gpu};
+use crate::device::{Choice, Placement};
+use crate::gpu::gpu;
 use crate::monitor::Monitor;
 use objective::Objective;
 

@@ -1,7 +1,8 @@
 //! Named columns of numbers, read row by row.
 
 use super::Error;
-use crate::table::{self, Kind, Options, Source, printable};
+use crate::table::{self, Kind, Options, Source};
+use crate::text::printable;
 use std::path::Path;
 
 /// The rows of `N` columns of a table, with NaN for a missing cell.

@@ -2,7 +2,8 @@
 
 use super::columns::{Columns, Origin};
 use super::{Error, MAX_READINGS, Mesh};
-use crate::table::{Options, printable};
+use crate::table::Options;
+use crate::text::printable;
 use std::path::Path;
 
 /// One voltage reading. Electrodes go by their numbers, counted from 1.

@@ -4,7 +4,7 @@ use super::calls::{CONSTANTS, FUNCTIONS, look_up};
 use super::function::Binary;
 use super::graph::{Graph, Id};
 use super::{Error, MAX_DEPTH, Names};
-use crate::table::{excerpt, nearest};
+use crate::text::{excerpt, nearest};
 use winnow::ascii::{digit0, digit1};
 use winnow::combinator::{Infix, Postfix, Prefix, alt, dispatch, expression, fail, opt};
 use winnow::error::{EmptyError, ErrMode};

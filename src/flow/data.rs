@@ -185,7 +185,7 @@ impl Data {
             )));
         } else if dim == pixels + 1 {
             let label = self.label_column()?;
-            let name = table::printable(&self.names.remove(label));
+            let name = crate::text::printable(&self.names.remove(label));
             self.notes.push(format!(
                 "{name:?} is taken for the images' labels, and left out"
             ));

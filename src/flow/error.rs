@@ -31,24 +31,9 @@ pub enum Error {
         /// What is wrong with it.
         cause: checkpoint::Error,
     },
-    /// The checkpoint belongs to another run.
-    #[error(
-        "{} is the checkpoint of another run: its {what} differs; \
-         change that back, or delete the file to start again",
-        path.display()
-    )]
-    OtherRun {
-        /// The checkpoint.
-        path: PathBuf,
-        /// "data", or the first setting that differs.
-        what: String,
-    },
-    /// A new run would replace the checkpoint of an unfinished one.
-    #[error(
-        "{} holds an unfinished run; give --resume to go on with it, or delete the file to start again",
-        .0.display()
-    )]
-    Unfinished(PathBuf),
+    /// The run may not start in its folder.
+    #[error(transparent)]
+    Resume(#[from] crate::resume::Error),
     /// A file or folder was left as it was.
     #[error(transparent)]
     Folder(folder::Error),

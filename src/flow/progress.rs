@@ -2,14 +2,9 @@
 
 use super::{Data, Error, Settings};
 use crate::checkpoint::{self, Checkpoint, Kind};
-use crate::folder::{self, Draft};
-use crate::monitor::Silent;
+use crate::resume::{self, CHECKPOINT, Identity};
 use crate::train::State;
-use std::collections::BTreeMap;
 use std::path::Path;
-
-/// The checkpoint's name in a run's folder.
-pub(super) const CHECKPOINT: &str = "checkpoint.safetensors";
 
 const KIND: Kind = Kind {
     name: "flow checkpoint",
@@ -17,9 +12,6 @@ const KIND: Kind = Kind {
 };
 /// The finished autoencoder, once the flow is being trained.
 const AUTOENCODER: &str = "autoencoder";
-
-/// All that decides the course of a run, by the name that a user knows it by.
-type Identity = BTreeMap<String, String>;
 
 /// Where a run keeps its checkpoint, and the one it found there.
 pub(super) struct Progress<'a> {
@@ -49,36 +41,13 @@ impl<'a> Progress<'a> {
             identity.insert(format!("setting {name}"), value.to_string());
         }
 
-        folder::recover(folder)?;
-        let (mut progress, path) = (
-            Self {
-                folder,
-                identity,
-                found: None,
-            },
-            folder.join(CHECKPOINT),
-        );
-        if path.exists() {
-            let file = Checkpoint::read(&path, KIND).map_err(|cause| progress.unreadable(cause))?;
-            let theirs: Identity = file
-                .metadata()
-                .map_err(|cause| progress.unreadable(cause))?;
-            if let Some((what, _)) = progress
-                .identity
-                .iter()
-                .find(|&(key, ours)| theirs.get(key) != Some(ours))
-            {
-                return Err(Error::OtherRun {
-                    path,
-                    what: what.clone(),
-                });
-            } else if !resume {
-                return Err(Error::Unfinished(path));
-            }
-            progress.found = Some(file);
-        }
-        folder::check(folder, [CHECKPOINT])?;
-        Ok(progress)
+        let decode = |file: Checkpoint| Ok((file.metadata()?, file));
+        let found = resume::find(folder, KIND, &identity, resume, decode)?;
+        Ok(Self {
+            folder,
+            identity,
+            found,
+        })
     }
 
     fn unreadable(&self, cause: checkpoint::Error) -> Error {
@@ -120,10 +89,6 @@ impl<'a> Progress<'a> {
         if let Some(parameters) = autoencoder {
             file.insert(AUTOENCODER, &[parameters.len()], parameters);
         }
-        // The caller's monitor may already be saying stop, and this must still be written.
-        let mut silent = Silent;
-        let mut draft = Draft::new(self.folder, &mut silent)?;
-        draft.add(CHECKPOINT, |out| out.write_all(&file.to_bytes()?))?;
-        Ok(draft.commit(|_| false)?)
+        Ok(resume::save(self.folder, &file)?)
     }
 }

@@ -1,12 +1,12 @@
 //! What a run reports: its summary, as text and as JSON, and its files.
 
-use super::progress::CHECKPOINT;
 use super::saved::MODEL;
 use super::{Distances, Error, Model, Scores, samples};
 use crate::folder::{self, Draft};
 use crate::linalg::Matrix;
 use crate::monitor::{Monitor, Silent};
 use crate::plot::{Figure, Panel};
+use crate::resume::CHECKPOINT;
 use crate::table::write_csv;
 use serde_json::{Value, json};
 use std::fmt;

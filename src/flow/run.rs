@@ -9,6 +9,7 @@ use super::slices::Slices;
 use super::{Data, Error, Layer, Model, Network, Report, Scores, Settings};
 use crate::Cpu;
 use crate::device::{Choice, DeviceError};
+use crate::gpu::gpu;
 use crate::linalg::Matrix;
 use crate::monitor::{self, Monitor};
 use crate::tape::{Calculus, Tape, Var};
@@ -117,12 +118,7 @@ impl<'a> Run<'a> {
     /// Runs to the end. If `monitor` stops it, the checkpoint is brought up to date first.
     pub fn finish(self, monitor: &mut dyn Monitor) -> Result<Report, Error> {
         match self.settings.device {
-            #[cfg(feature = "cuda")]
-            Choice::Cuda => {
-                self.finish_on(Workers::new(|| Ok(crate::cuda::Cuda::new()?), 1)?, monitor)
-            }
-            #[cfg(not(feature = "cuda"))]
-            Choice::Cuda => Err(DeviceError::NoCuda.into()),
+            Choice::Cuda => self.finish_on(Workers::new(gpu, 1)?, monitor),
             Choice::Auto | Choice::Cpu => {
                 self.finish_on(Workers::new(|| Ok(Cpu::<f32>::default()), PARTS)?, monitor)
             }

@@ -49,7 +49,7 @@ impl TryFrom<String> for Block {
         found.ok_or_else(|| {
             format!(
                 "no block is called {:?}",
-                crate::table::excerpt(name.as_bytes())
+                crate::text::excerpt(name.as_bytes())
             )
         })
     }

@@ -5,13 +5,13 @@ use super::{Corpus, Error, Model, Network, Record, Settings, Vocabulary, metrics
 use crate::checkpoint::{self, Checkpoint, Kind};
 use crate::folder::{self, Draft};
 use crate::monitor::Silent;
+use crate::resume::CHECKPOINT;
 use crate::train::State;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::path::Path;
 
 const MODEL: &str = "model.safetensors";
-const CHECKPOINT: &str = "checkpoint.safetensors";
 const METRICS: &str = "metrics.csv";
 const PLOT: &str = "loss.svg";
 const HISTORY: &str = "history";

@@ -4,7 +4,7 @@ use super::saved::{self, Course, Label};
 use super::settings::largest_divisor;
 use super::{Corpus, Error, Model, Network, Record, Settings};
 use crate::Cpu;
-use crate::device::{Choice, DeviceError, Placement};
+use crate::device::{Choice, Device, DeviceError, Placement};
 use crate::monitor::{Monitor, Silent};
 use crate::tape::{Array, Calculus, Tape};
 use crate::train::{Check, Parts, State, Workers};
@@ -273,18 +273,11 @@ impl<'c> Training<'c> {
 }
 
 /// A card that has multiplied matrices once, so that a missing cuBLAS shows before the run.
-#[cfg(feature = "cuda")]
-fn gpu() -> Result<crate::cuda::Cuda, DeviceError> {
-    use crate::device::Device;
-    let (mut card, view) = (crate::cuda::Cuda::new()?, crate::tape::View::dense(1, 1));
+fn gpu() -> Result<crate::gpu::Gpu, DeviceError> {
+    let (mut card, view) = (crate::gpu::gpu()?, crate::tape::View::dense(1, 1));
     let (one, mut product) = (card.upload(&[1.0])?, card.zeros(1)?);
     card.set_product(1.0, (&one, view), (&one, view), (&mut product, view))?;
     Ok(card)
-}
-
-#[cfg(not(feature = "cuda"))]
-fn gpu() -> Result<Cpu<f32>, DeviceError> {
-    Err(DeviceError::NoCuda)
 }
 
 impl Report {

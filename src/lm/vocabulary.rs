@@ -50,7 +50,7 @@ impl Vocabulary {
         let (json, (tokenizer, size)) = tidy
             .and_then(|tidy| Ok((tidy.to_string(), library::open(&json)?)))
             .map_err(|cause| {
-                let cause = crate::table::printable(&String::from_iter(cause.chars().take(300)));
+                let cause = crate::text::printable(&String::from_iter(cause.chars().take(300)));
                 format!("cannot use it as a Hugging Face tokenizer.json: {cause}")
             })?;
         Ok(Self(Some(Arc::new(Learned {

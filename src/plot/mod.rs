@@ -11,7 +11,7 @@ pub use intervals::{Interval, IntervalPlot};
 pub use paths::PathPlot;
 pub use raster::Raster;
 
-use crate::table::printable;
+use crate::text::printable;
 use plotters::coord::Shift;
 use plotters::prelude::*;
 use std::io;

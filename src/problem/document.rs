@@ -2,7 +2,7 @@
 
 use super::Error;
 use crate::expression::is_name;
-use crate::table::{excerpt, nearest};
+use crate::text::{excerpt, nearest};
 use std::collections::HashSet;
 use std::fmt::Display;
 use std::io::Read;

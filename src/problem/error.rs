@@ -1,6 +1,6 @@
 //! A fault in a problem file, shown where it is.
 
-use crate::table::printable;
+use crate::text::printable;
 use std::fmt;
 use unicode_width::UnicodeWidthStr;
 

@@ -3,7 +3,8 @@
 use super::MAX_PREDICTORS;
 use crate::lasso::{self, Family};
 use crate::monitor::Cancelled;
-use crate::table::{self, MAX_CELLS, shell_word};
+use crate::table::{self, MAX_CELLS};
+use crate::text::shell_word;
 use crate::{folder, sample};
 
 /// A column that would spoil the fit.

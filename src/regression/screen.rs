@@ -1,7 +1,8 @@
 //! Telling measurements from identifiers, dates and other columns that only look like predictors.
 
 use super::{Error, Unusable, codes};
-use crate::table::{Cells, Column, shell_word};
+use crate::table::{Cells, Column};
+use crate::text::shell_word;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use unicode_normalization::UnicodeNormalization;

@@ -1,6 +1,7 @@
 //! Why a table cannot be read.
 
-use super::{MAX_BYTES, MAX_CELLS, MAX_COLUMNS, shell_word};
+use super::{MAX_BYTES, MAX_CELLS, MAX_COLUMNS};
+use crate::text::shell_word;
 
 /// A [`Problem`], and the file that has it.
 #[derive(Debug, thiserror::Error)]

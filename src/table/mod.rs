@@ -31,8 +31,6 @@ mod write;
 
 pub use cell::canonical;
 pub use error::{Error, Problem};
-pub(crate) use names::{excerpt, nearest};
-pub use names::{printable, shell_word};
 pub(crate) use source::read_bytes;
 pub use source::{Kind, Source};
 pub(crate) use text::read_file;

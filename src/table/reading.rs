@@ -3,7 +3,7 @@
 use super::cell::{self, Cell};
 use super::numbers::{self, Doubt, Parsed};
 use super::rows::Body;
-use super::{Cells, Decimal, Kind, Problem, Source, levels, names};
+use super::{Cells, Decimal, Kind, Problem, Source, levels};
 use std::collections::HashSet;
 
 /// A table part-way through being read.
@@ -21,7 +21,7 @@ impl Reading<'_> {
     /// The line, the column's name and the cell's text, for a message.
     fn cite(&self, at: usize, row: usize) -> (u32, String, String) {
         let record = self.body.row_on(self.lines[row]);
-        let value = names::excerpt(cell::trim(record.get(at).unwrap_or_default()));
+        let value = crate::text::excerpt(cell::trim(record.get(at).unwrap_or_default()));
         (self.lines[row], self.source.names[at].clone(), value)
     }
 

@@ -2,7 +2,7 @@
 
 use super::cell::{self, Cell};
 use super::grid::Grid;
-use super::{Problem, names};
+use super::Problem;
 use csv::ByteRecord;
 use rayon::prelude::*;
 
@@ -282,7 +282,7 @@ impl<'a> Body<'a> {
                 return Err(Stop::RunawayQuote(line));
             }
             let cells: Vec<_> = record.iter().take(60).collect();
-            let start = names::excerpt(&cells.join(&self.separator));
+            let start = crate::text::excerpt(&cells.join(&self.separator));
             return Err(Stop::Ragged(line, record.len(), start));
         }
         Ok(())

@@ -81,7 +81,7 @@ fn the_card_is_still_usable_after_it_runs_out_of_memory() {
         let outcome = cuda.zeros::<f32>(len);
         assert!(matches!(
             outcome,
-            Err(DeviceError::Cuda(Error::OutOfMemory))
+            Err(DeviceError::Cuda(cause)) if matches!(cause.downcast_ref(), Some(Error::OutOfMemory))
         ));
     }
     for values in [&[][..], &[1.5_f32, -2.0]] {

@@ -40,7 +40,10 @@ fn a_run_resumed_in_each_stage_has_the_bits_of_an_unbroken_one() {
             Err(Error::Cancelled(_))
         ));
     }
-    assert!(matches!(start(&settings, false), Err(Error::Unfinished(_))));
+    assert!(matches!(
+        start(&settings, false),
+        Err(Error::Resume(wasserflow::resume::Error::Unfinished(_)))
+    ));
     assert_mentions(
         start(
             &Settings {

@@ -46,6 +46,8 @@ fn every_example_problem_is_solved() {
             let text = read_to_string(&path).unwrap();
             let command = if text.contains("_cost") {
                 "control"
+            } else if text.contains("rates") {
+                "simplex"
             } else {
                 "evolve"
             };

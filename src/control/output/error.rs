@@ -17,7 +17,7 @@ pub enum Error {
     /// Points cannot be read, or do not suit the policy.
     #[error(transparent)]
     Points(#[from] evolve::FileError),
-    /// A saved policy or a checkpoint is unreadable.
+    /// A saved policy is unreadable.
     #[error("cannot use {}: {cause}", path.display())]
     Stored {
         /// The file.
@@ -25,24 +25,9 @@ pub enum Error {
         /// What is wrong with it.
         cause: checkpoint::Error,
     },
-    /// The checkpoint belongs to another run.
-    #[error(
-        "{} is the checkpoint of another run: its {what} differs; \
-         change that back, or delete the file to start again",
-        path.display()
-    )]
-    OtherRun {
-        /// The checkpoint.
-        path: PathBuf,
-        /// The first key of the problem file, or setting, that differs.
-        what: String,
-    },
-    /// A new run would replace the checkpoint of an unfinished one.
-    #[error(
-        "{} holds an unfinished run; give --resume to go on with it, or delete the file to start again",
-        .0.display()
-    )]
-    Unfinished(PathBuf),
+    /// The run may not start in its folder.
+    #[error(transparent)]
+    Resume(#[from] crate::resume::Error),
     /// The monitor stopped the work.
     #[error(transparent)]
     Cancelled(#[from] Cancelled),

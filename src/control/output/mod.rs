@@ -25,6 +25,7 @@ mod run;
 mod saved;
 mod steered;
 
+pub use crate::resume::CHECKPOINT;
 pub use error::Error;
 pub use points::{Format, Points};
 pub use report::Report;
@@ -34,5 +35,3 @@ pub use steered::{Keep, Steered};
 
 /// The name of the saved policy within a folder.
 pub const POLICY: &str = "policy.safetensors";
-/// The name of an unfinished run's checkpoint within a folder.
-pub const CHECKPOINT: &str = "checkpoint.safetensors";

@@ -1,14 +1,13 @@
 //! A run that saves its progress, so that an interrupt or a crash loses little.
 
 use super::saved::{Layout, vector};
-use super::{CHECKPOINT, Error, Report};
+use super::{Error, Report};
 use crate::checkpoint::{self, Checkpoint, Kind};
 use crate::control::file::ProblemFile;
 use crate::control::{self, Optimizer, Record, Settings, State};
-use crate::folder::{self, Draft};
-use crate::monitor::{Cancelled, Monitor, Progress, Silent};
+use crate::monitor::{Cancelled, Monitor, Progress};
+use crate::resume::{self, Identity};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -18,9 +17,6 @@ const KIND: Kind = Kind {
     format: 1,
 };
 const MEMORY: &str = "memory";
-
-/// All that decides the course of a run, by the name that a user knows it by.
-type Identity = BTreeMap<String, String>;
 
 #[derive(Serialize, Deserialize)]
 struct Description {
@@ -58,25 +54,8 @@ impl<'a> Run<'a> {
     /// If one is there already, the run goes on from it given `resume`, and is refused otherwise.
     /// One of another problem, seed or optimiser is always refused.
     pub fn saving_in(mut self, folder: &'a Path, resume: bool) -> Result<Self, Error> {
-        folder::recover(folder)?;
         self.folder = Some(folder);
-        let path = folder.join(CHECKPOINT);
-        if path.exists() {
-            let (theirs, state) = match read(&path) {
-                Ok(found) => found,
-                Err(cause) => return Err(Error::Stored { path, cause }),
-            };
-            let ours = self.identity();
-            let mut keys = ours.keys().chain(theirs.keys());
-            if let Some(key) = keys.find(|&key| ours.get(key) != theirs.get(key)) {
-                let what = crate::table::printable(key);
-                return Err(Error::OtherRun { path, what });
-            } else if !resume {
-                return Err(Error::Unfinished(path));
-            }
-            self.state = Some(state);
-        }
-        folder::check(folder, [CHECKPOINT])?;
+        self.state = resume::find(folder, KIND, &self.identity(), resume, decode)?;
         Ok(self)
     }
 
@@ -140,16 +119,11 @@ impl<'a> Run<'a> {
             history: state.history.clone(),
         });
         file.insert(MEMORY, &[state.memory.len()], &state.memory);
-        // The caller's monitor may already be saying stop, and this must still be written.
-        let mut silent = Silent;
-        let mut draft = Draft::new(folder, &mut silent)?;
-        draft.add(CHECKPOINT, |out| out.write_all(&file.to_bytes()?))?;
-        Ok(draft.commit(|_| false)?)
+        Ok(resume::save(folder, &file)?)
     }
 }
 
-fn read(path: &Path) -> Result<(Identity, State), checkpoint::Error> {
-    let file = Checkpoint::read(path, KIND)?;
+fn decode(file: Checkpoint) -> Result<(Identity, State), checkpoint::Error> {
     let described: Description = file.metadata()?;
     let state = State {
         policy: described.layout.restore(&file)?,

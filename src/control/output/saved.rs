@@ -118,7 +118,7 @@ impl SavedPolicy {
             policy,
             variables,
             initial,
-            distrust: (described.distrust.as_deref()).map(crate::table::printable),
+            distrust: (described.distrust.as_deref()).map(crate::text::printable),
         })
     }
 

@@ -6,7 +6,8 @@ use crate::columns::{align, short};
 use crate::folder::{self, Draft};
 use crate::monitor::Monitor;
 use crate::npy::{Array, Values};
-use crate::table::{self, Cells, Kind, Options, Source, printable, write_csv};
+use crate::table::{self, Cells, Kind, Options, Source, write_csv};
+use crate::text::printable;
 use std::path::Path;
 use std::{fmt, io};
 

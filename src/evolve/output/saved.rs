@@ -129,7 +129,7 @@ impl SavedFlow {
         Ok(Self {
             flow,
             file,
-            distrust: description.distrust.as_deref().map(table::printable),
+            distrust: description.distrust.as_deref().map(crate::text::printable),
         })
     }
 

@@ -3,7 +3,8 @@
 use super::Report;
 use crate::columns::{align, plain, short};
 use crate::evolve::Snapshot;
-use crate::table::{printable, write_csv};
+use crate::table::write_csv;
+use crate::text::printable;
 use std::fmt;
 use std::io::{self, Write};
 
