@@ -96,3 +96,14 @@ fn generated_samples_survive() {
 fn an_image_survives() {
     reseeded("eit examples/phantom.csv --baseline water --frame phantom --linear --grid 6");
 }
+
+#[test]
+fn a_control_checkpoint_of_format_1_is_finished() {
+    let desk = Desk::new();
+    desk.succeed("cp -r tests/control_files/unfinished-format-1 out");
+    let command = "wasserflow control out/problem.toml --out out --json";
+    assert!(message(&desk.shell(command)).contains("unfinished run"));
+    let output = desk.shell(&format!("{command} --resume"));
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(output.status.success() && (report["cost"].as_f64().unwrap() - 19.6935).abs() < 0.002);
+}
