@@ -8,7 +8,7 @@ impl From<Error> for DeviceError {
     fn from(error: Error) -> Self {
         match error {
             Error::Operator(refusal) => Self::Refused(refusal),
-            other => Self::Cuda(other.into()),
+            other => Self::Cuda(std::sync::Arc::new(other)),
         }
     }
 }

@@ -16,7 +16,7 @@ pub enum DeviceError {
     /// The GPU could not be opened, or failed. The cause is a `cuda::Error`.
     #[cfg(feature = "cuda")]
     #[error(transparent)]
-    Cuda(Box<dyn std::error::Error + Send + Sync>),
+    Cuda(std::sync::Arc<dyn std::error::Error + Send + Sync>),
     /// A GPU was asked for, and the crate was built without its backend.
     #[cfg(not(feature = "cuda"))]
     #[error("this build has no GPU backend; build with the feature `cuda`, or use the CPU")]
