@@ -77,16 +77,17 @@ def run(*command: object, statuses: tuple[int, ...] = (0,)) -> Finished:
 
 
 @functools.cache
-def _executable(kind: str, name: str, *options: str) -> str:
-    command = ["cargo", "build", "-q", "--release", f"--{kind}", name, *options]
+def _executable(kind: str, name: str) -> str:
+    # Only one benchmark needs the feature, but this way all share one build of the library.
+    command = ["cargo", "build", "-q", "--release", "--features=nuts-rs", f"--{kind}", name]
     command += ["--message-format=json-render-diagnostics", "--manifest-path", str(ROOT / "Cargo.toml")]
     messages = map(json.loads, run(*command).output.splitlines())
     return next(m["executable"] for m in messages if m.get("target", {}).get("kind") == [kind])
 
 
-def build(bench: str, *options: str) -> str:
+def build(bench: str) -> str:
     """Builds a Rust benchmark, and returns its executable."""
-    return _executable("bench", bench, *options)
+    return _executable("bench", bench)
 
 
 def program() -> str:

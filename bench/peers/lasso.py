@@ -12,6 +12,6 @@ poisson_lambda breast_lambda logistic5000 poisson5000"""
 def rows() -> Iterator[Row]:
     for name in TABLES.split():
         if wanted(job := f"sample, {name}"):
-            output = run(build("sample", "--features=nuts-rs"), name).output
+            output = run(build("sample"), name).output
             ((ours, peer),) = re.findall(rf"{name} +\w+ +\d+ +([\d.]+).* nuts-rs +([\d.]+) ms", output)
             yield Row(job, "Rust", float(ours) / 1e3, {"nuts-rs": float(peer) / 1e3})
