@@ -1,8 +1,8 @@
 //! Splitting text into rows, on all threads.
 
+use super::Problem;
 use super::cell::{self, Cell};
 use super::grid::Grid;
-use super::Problem;
 use csv::ByteRecord;
 use rayon::prelude::*;
 

@@ -139,7 +139,7 @@ fn the_batched_misfit_and_its_gradient_match_single_solves() {
 ///
 /// The current jumps at the electrodes' ends, so the error is `h² log h` and the order a little under 2.
 #[test]
-fn a_uniform_disc_converges_to_its_eigenvalues_at_second_order() {
+fn a_uniform_disc_converges_to_its_eigenvalues() {
     let (count, conductivity, impedance) = (8, 0.7, 1e3);
     let arcs: Vec<Arc> = even_arcs(count);
     let (pitch, width) = (2.0 * PI / count as f64, arcs[0].width.to_radians());
