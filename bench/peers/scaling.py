@@ -50,13 +50,17 @@ def commands(folder: Path) -> Iterator[tuple[str, int, Command]]:
     yield "eit --linear, cells", 64, lambda n: [*eit, "--grid", round(n**0.5)]
 
 
+def measure(command: list[object], folder: Path) -> tuple[float, float]:
+    """Seconds and peak megabytes. GNU time measures the latter, since a child inherits Python's peak."""
+    timed: list[object] = ["/usr/bin/time", "--quiet", "--format=%M", "--output", folder / "peak", program()]
+    seconds = run(*timed, *command, "--json", statuses=(0, 3)).seconds
+    return seconds, int((folder / "peak").read_text()) * 1024 / 1e6
+
+
 def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as folder:
-        for name, size, command in commands(Path(folder)):
-            if wanted(job := f"{name} from {size:,} to {10 * size:,}"):
-                small, large = (
-                    run(program(), *command(n), "--json", statuses=(0, 3)) for n in (size, 10 * size)
-                )
-                note = f"{large.seconds / small.seconds:.1f} times as long; "
-                note += f"{small.megabytes:.0f} to {large.megabytes:.0f} MB"
-                yield Row(job, "command", large.seconds, note=note)
+    with tempfile.TemporaryDirectory() as name:
+        for what, size, command in commands(folder := Path(name)):
+            if wanted(job := f"{what} from {size:,} to {10 * size:,}"):
+                (short, small), (long, large) = (measure(command(n), folder) for n in (size, 10 * size))
+                note = f"{long / short:.1f} times as long; {small:.0f} to {large:.0f} MB"
+                yield Row(job, "command", long, note=note)
