@@ -6,3 +6,4 @@ cd "$(dirname "$0")/../.."
 source bench/gpu/programs.sh
 build_programs release
 bundle_programs target/gpu-check
+du -sh --apparent-size target/gpu-check

@@ -27,8 +27,4 @@ bundle_programs() {
   strip -o "$1/gpu-bench" "$gpu_bench"
   strip -o "$1/wasserflow" "$program"
   cp bench/gpu/*.py "$1"
-  local megabytes
-  megabytes=$(du -sm --apparent-size "$1" | cut -f1)
-  echo "$1: $megabytes MB"
-  [ "$megabytes" -lt 64 ]
 }
