@@ -21,7 +21,10 @@ AWKWARD = ['=SUM(A1) <b> & "q"', "рост 身長 🙂"]
 def open_posterior(store):
     if int(arviz.__version__.split(".")[0]) >= 1:
         return xarray.open_datatree(store, engine="zarr")
-    return arviz.InferenceData(posterior=xarray.open_zarr(store, group="posterior"))
+    page = (Path(__file__).parents[2] / "docs/sample.md").read_text()
+    example, names = page.split("```python")[1].split("```")[0], {}
+    exec(example.replace('"fit/draws.zarr"', repr(str(store))), names)  # noqa: S102
+    return names["data"]
 
 
 def check(program, out, table, *options):
