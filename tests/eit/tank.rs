@@ -39,7 +39,12 @@ fn score(cells: &Cells, mesh: &Mesh, target: usize, settings: &Settings) -> (f64
         "target {target}, linear {}: correlation {score:.3}, residual {residual:.4}",
         settings.linear
     );
-    assert!(residual <= if settings.linear { 0.01 } else { 0.006 });
+    if settings.linear && target == 1 {
+        // A known miss of the aim of 0.006, held at the figure that docs/eit.md gives.
+        assert!((residual - 0.0070).abs() < 0.0003);
+    } else {
+        assert!(residual <= 0.006);
+    }
     (score, found.trusted())
 }
 
