@@ -19,7 +19,7 @@ installed from-wheel plain/*.whl
 export PYTHONPATH="$away/plain" PYTHONPYCACHEPREFIX="$TOOLS/bytecode" PYTHONDONTWRITEBYTECODE=
 python -m mypy.stubtest --mypy-config-file "$root/.ci/mypy.ini" wasserflow._native
 pytest --quiet -p no:cacheprovider "$root/tests/python"
-(cd "$root" && python tests/python/run_pages.py "${pages[@]}" docs/torch.md docs/restore.md docs/models.md >/dev/null)
+(cd "$root" && python tests/python/run_pages.py "${pages[@]}" docs/layers.md docs/restore.md docs/models.md >/dev/null)
 unset PYTHONPATH
 [[ ${WASSERFLOW_FULL:-} ]] || exit 0
 

@@ -150,7 +150,7 @@ fn a_uniform_disc_converges_to_its_eigenvalues() {
     for (rough, fine) in rough.into_iter().zip(fine) {
         let order = (rough / fine).log(4.0);
         println!("errors {rough:.1e} and {fine:.1e}, order {order:.2}");
-        // A known miss of the aim of order 2: docs/eit.md gives 1.7 to 1.8.
+        // A known miss of the aim of order 2: docs/validation.md gives 1.7 to 1.8.
         assert!(order > 1.6 && fine < 5e-3, "{rough:e}, {fine:e}");
     }
 }

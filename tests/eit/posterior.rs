@@ -348,7 +348,7 @@ fn honest_score(
     println!(
         "coverage outside and inside {coverage:.3?}, errors of the probabilities {calibration:.3?}"
     );
-    // The aim is at most 0.97 outside the objects too, where docs/eit.md gives the miss and its cause.
+    // The aim is at most 0.97 outside the objects too, where docs/validation.md gives the miss and its cause.
     assert!((0.8..=0.995).contains(&coverage[0]) && (0.8..=0.97).contains(&coverage[1]));
     assert!(calibration.iter().all(|error| error.abs() <= 0.1));
     score

@@ -109,10 +109,10 @@ fn every_test_named_for_a_pitfall_exists() {
         .flat_map(|name| files(&Path::new(ROOT).join(name)));
     let sources = sources.filter(|path| path.extension().is_some_and(|end| end == "rs"));
     let code: String = sources.map(|path| read_to_string(path).unwrap()).collect();
-    let page = read_to_string(Path::new(ROOT).join("docs/testing.md")).unwrap();
-    let names = page.split('`').skip(1).step_by(2);
-    let is_test = |name: &&str| name.contains('_') && !name.contains(['/', '.', ' ', '=']);
-    let names: Vec<_> = names.filter(is_test).collect();
+    let page = read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap();
+    let (_, table) = page.split_once("| Fault |").unwrap();
+    let names = table.split('`').skip(1).step_by(2);
+    let names: Vec<_> = names.collect();
     assert!(names.len() >= 20);
     for name in names {
         assert!(code.contains(&format!("fn {name}")), "{name}");

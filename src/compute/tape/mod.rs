@@ -4,6 +4,11 @@
 //! writes down their linearisation `J`. [`Tape::push`] then gives `J v` and [`Tape::pull`] gives
 //! `Jᵀw`, as often as wanted.
 //!
+//! Derivatives are of first order. A tape keeps every array in the device's working precision, even
+//! where an operator asks for `f16`, and it checks no values: NaN in gives NaN out. At a kink, a
+//! formula has the slope of the branch that it takes. Attention weights are recomputed and never
+//! stored, so memory grows with the particles and not with their square.
+//!
 //! ```
 //! use wasserflow::Cpu;
 //! use wasserflow::tape::{Tanh, Tape};

@@ -1,6 +1,10 @@
 //! The training loop: AdamW (Loshchilov and Hutter, arXiv 1711.05101) on a [`Tape`].
 //!
 //! Parameters, gradients and moments stay on the device. Only a [`Check`] waits for it.
+//!
+//! On a CPU the fast way is a loss in parts of a few hundred rows, each of which stays in one thread's
+//! cache. A resumed run has the bits of an unbroken one if the loss's random choices depend on the
+//! step alone.
 
 mod objective;
 mod settings;

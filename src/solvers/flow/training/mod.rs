@@ -1,4 +1,7 @@
 //! From data to a judged model.
+//!
+//! Each round is twice as long as the last. Training ends after the first round that lowers the
+//! held-out loss too little to be worth the next, or when the next would be too much work.
 
 mod matching;
 mod reconstructing;

@@ -1,4 +1,7 @@
 //! The exact route: Markov chains that leave the posterior invariant.
+//!
+//! If too many moves diverge or too many draws are stuck, the step is halved and drawing begins
+//! again. When that no longer helps, the result is untrusted.
 
 mod exact;
 mod hamiltonian;
