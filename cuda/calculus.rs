@@ -10,8 +10,8 @@ use crate::compute::tape::{
 };
 use cudarc::cublas::sys::{self, cublasOperation_t as Operation};
 use cudarc::cublas::{CudaBlas, result::sgemm};
+use wasserflow_core::Coefficient;
 use wasserflow_core::backend::{CoefficientOn, Score};
-use wasserflow_core::{Coefficient, Shape};
 
 /// The first entry of a view that has been checked.
 pub(super) fn start<E>(buffer: &Buffer<E>, view: View) -> Pointer<E> {
@@ -239,16 +239,6 @@ impl Calculus for Cuda {
         gradients: [&mut Buffer<f32>; 2],
     ) -> Result<(), DeviceError> {
         Ok(self.interaction_adjoint(attended, gradients)?)
-    }
-
-    fn by_rank(
-        &mut self,
-        shape: Shape,
-        values: &Buffer<f32>,
-        sorted: &Buffer<f32>,
-        out: &mut Buffer<f32>,
-    ) -> Result<(), DeviceError> {
-        Ok(self.pair_by_rank(shape, [values, sorted], out)?)
     }
 
     fn weights(

@@ -1,10 +1,8 @@
 //! The launches of `sort.cu`.
 
 use super::abi::{Softmax, SortPass, TILE};
-use super::backend::rows;
 use super::launch::{Grid, count};
-use super::{Buffer, Cuda, Error};
-use wasserflow_core::Shape;
+use super::{Cuda, Error};
 
 impl Cuda {
     /// Orders the keys of the batches that tensor cores left.
@@ -51,30 +49,5 @@ impl Cuda {
         a.sorted.cutoff = (f32::MANTISSA_DIGITS + 1 + a.sorted.index_bits) as f32;
         // SAFETY: the caller vouches for the rows, and the boxes were sized above.
         unsafe { self.launch("sort_boxes", Grid::covering(batches * tiles * 32), a) }
-    }
-
-    /// [`Calculus::by_rank`](crate::tape::Calculus::by_rank). Each column is a batch of keys.
-    pub(super) fn pair_by_rank(
-        &mut self,
-        shape: Shape,
-        [values, sorted]: [&Buffer<f32>; 2],
-        out: &mut Buffer<f32>,
-    ) -> Result<(), Error> {
-        crate::compute::tape::check_ranks(shape, [values.len(), sorted.len(), out.len()])?;
-        let mut job = Softmax {
-            k: rows(values, 1, shape.dim),
-            v: rows(sorted, 1, shape.dim),
-            out: rows(out, 1, shape.dim),
-            batches: count(shape.dim)?,
-            keys: count(shape.rows)?,
-            dim: 1,
-            ..Softmax::default()
-        };
-        self.scratch.reclaim();
-        // SAFETY: each buffer has the shape, and the order holds each row once.
-        unsafe {
-            self.sort(&mut job)?;
-            self.launch("by_rank", Grid::covering(out.len()), &job)
-        }
     }
 }

@@ -75,10 +75,3 @@ KERNEL(sort_boxes, Softmax, THREADS) {
     if (threadIdx.x % 32 == 0) box_field(a, batch, 2 * c)[tile] = -below, box_field(a, batch, 2 * c + 1)[tile] = above;
   }
 }
-
-// Gives each entry of `k` the entry of `v` whose row is its rank. A thread for each.
-KERNEL(by_rank, Softmax, THREADS) {
-  const u64 rank = thread_index() / a.batches;
-  const u32 batch = thread_index() % a.batches;
-  if (rank < a.keys) store(a.out, batch, sorted_row(a, batch, rank), 0, load(a.v, batch, rank, 0));
-}

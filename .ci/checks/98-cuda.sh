@@ -37,7 +37,7 @@ on plain "$operator_tests" cuda_ gpu:: --skip on_gpu::
 PROPTEST_CASES=12 on plain "$operator_tests" on_gpu::
 on plain "$derivative_tests" cuda::
 EMULATOR_CARD=turing on plain "$operator_tests" gpu::accuracy gpu::many_faint on_gpu::masses on_gpu::one_key
-on asan "$derivative_tests" cuda::sums cuda::functions cuda::far cuda::one_key cuda::ranks cuda::interaction_in
+on asan "$derivative_tests" cuda::sums cuda::functions cuda::far cuda::one_key cuda::interaction_in
 mkdir -p "$builds/no-blas"
 cp "$builds/plain/libcuda.so.1" "$builds/no-blas"
 on no-blas "$derivative_tests" a_missing_cublas

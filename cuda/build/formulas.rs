@@ -1,7 +1,7 @@
 //! The formulas that are compiled for the GPU. A new one needs only a line here.
 
 use crate::functions::{Exp, Gelu, Ln, Logistic, Silu, Softplus, Tanh, Update};
-use crate::functions::{Gap, Rectify, Squash, Surprise};
+use crate::functions::{Rectify, Squash, Surprise};
 use crate::printer::Printer;
 use wasserflow_core::formula::{Convert, Drift};
 use wasserflow_core::rwpo::{Blend, KeyBias};
@@ -23,7 +23,6 @@ pub fn list(printer: &mut Printer) {
     printer.function(crate::function::Plain(MeanDecay));
     printer.function(crate::function::Plain(Sine));
     printer.bias(KeyBias);
-    printer.function(Gap);
     printer.function(Rectify);
     printer.function(Squash);
     printer.function(Surprise);

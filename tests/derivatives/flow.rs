@@ -72,77 +72,20 @@ fn the_interaction_has_the_same_gradient_on_any_threads_in_memory_that_grows_wit
     assert!(one == three);
 }
 
-/// The distance between the columns of the first input and the sorted ones that it holds.
+/// Parameters and a cohort, to the flow's particles and to the functions of an autoencoder.
 #[derive(Debug)]
-struct Sorted(Shape, Vec<f64>);
-
-impl Program for Sorted {
-    fn run<D: Calculus>(&self, tape: &mut Tape<'_, D>, inputs: &[Var]) -> Vec<Var> {
-        let quantiles = tape.constant(&cast(&self.1)).unwrap();
-        vec![
-            tape.sorted_distance(self.0, inputs[0], quantiles)
-                .unwrap()
-                .var,
-        ]
-    }
-}
-
-fn sorted_columns(mut values: Vec<f64>, dim: usize) -> Vec<f64> {
-    for c in 0..dim {
-        let mut column: Vec<_> = values[c..].iter().step_by(dim).copied().collect();
-        column.sort_by(f64::total_cmp);
-        values[c..]
-            .iter_mut()
-            .step_by(dim)
-            .zip(column)
-            .for_each(|(to, x)| *to = x);
-    }
-    values
-}
-
-pub fn ranks_pair_as_a_sort_does<D: Calculus>(device: impl Fn() -> D) {
-    for (rows, dim) in [(1, 1), (2, 3), (13, 17), (64, 16), (100, 35)] {
-        let program = Sorted(
-            Shape { rows, dim },
-            sorted_columns(normals(1, rows * dim), dim),
-        );
-        // Rounding makes ties.
-        let values: Vec<_> = normals(2, rows * dim)
-            .iter()
-            .map(|x| (8.0 * x).round() / 8.0)
-            .collect();
-        let sorted = sorted_columns(values.clone(), dim);
-        let exact: f64 = sorted
-            .iter()
-            .zip(&program.1)
-            .map(|(a, b)| (a - b).abs())
-            .sum();
-        let mut tape = Tape::new(device());
-        let input = tape.input(&cast(&values)).unwrap();
-        let distance = program.run(&mut tape, &[input])[0];
-        assert_close(
-            "distance",
-            &cast(&tape.read(distance).unwrap()),
-            &[exact],
-            1e-5,
-        );
-    }
-}
-
-/// Parameters and a cohort, to the flow's loss and to the functions of an autoencoder.
-#[derive(Debug)]
-struct Generative(Network, Sorted);
+struct Generative(Network, Shape);
 
 impl Program for Generative {
     fn run<D: Calculus>(&self, tape: &mut Tape<'_, D>, inputs: &[Var]) -> Vec<Var> {
         let particles = self
             .0
-            .push(tape, inputs[0], inputs[1], self.1.0.rows)
+            .push(tape, inputs[0], inputs[1], self.1.rows)
             .unwrap()
             .particles;
         let rectified = tape.activate(Rectify, particles).unwrap();
         let [surprise] = tape.apply(Surprise, [particles, rectified], []).unwrap();
-        vec![self.1.run(tape, &[particles.var])[0], surprise.var]
+        vec![particles.var, surprise.var]
     }
 }
 
@@ -165,10 +108,9 @@ pub fn a_generative_flow_and_its_loss<D: Calculus>(device: impl Fn() -> D) {
             .iter()
             .map(|x| x / 2.0)
             .collect();
-        let loss = Sorted(shape, sorted_columns(normals(8, 159), 3));
         check(
             device(),
-            &Generative(network, loss),
+            &Generative(network, shape),
             &[parameters, normals(9, 159)],
         );
     }

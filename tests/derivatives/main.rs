@@ -18,7 +18,6 @@ macro_rules! on_device {
                 algebra::functions,
                 flow::interaction_across_tiles,
                 flow::interaction_in_hard_regimes,
-                flow::ranks_pair_as_a_sort_does,
                 flow::a_generative_flow_and_its_loss,
                 layers::norm_and_gelu,
                 layers::embedding_and_head,

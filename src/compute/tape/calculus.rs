@@ -7,7 +7,7 @@ use std::ops::Range;
 use wasserflow_core::backend::{CoefficientOn, Reals, Score};
 use wasserflow_core::score::{Network, Trace, Triple};
 use wasserflow_core::symp::Adjoints;
-use wasserflow_core::{Coefficient, Error, Shape};
+use wasserflow_core::{Coefficient, Error};
 
 /// What is added to each key's score: a column with an entry a key.
 pub enum Bias<'a, D: Device> {
@@ -153,16 +153,6 @@ pub trait Calculus: Layers + Trace + Adjoints {
         &mut self,
         attended: Attended<'_, Self>,
         gradients: [&mut Reals<Self>; 2],
-    ) -> Result<(), DeviceError>;
-
-    /// Gives the `k`th least entry of each column of `values` the entry in row `k` of that column
-    /// of `sorted`. All three are row-major matrices of this shape. Ties fall in any fixed order.
-    fn by_rank(
-        &mut self,
-        shape: Shape,
-        values: &Reals<Self>,
-        sorted: &Reals<Self>,
-        out: &mut Reals<Self>,
     ) -> Result<(), DeviceError>;
 
     /// Writes the softmax of each query's logits as a row of `out`, or zeros if it sees no key.

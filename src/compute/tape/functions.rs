@@ -78,19 +78,6 @@ impl Function<1, 0, 2> for Rectify {
     }
 }
 
-/// `|x - y|`.
-#[derive(Clone, Copy, Debug)]
-pub struct Gap;
-
-impl Function<2, 0, 1> for Gap {
-    const NAME: &'static str = "gap";
-
-    #[inline(always)]
-    fn eval<V: Analytic>([x, y]: [V; 2], []: [V; 0]) -> [V; 1] {
-        [x.if_less(y, y - x, x - y)]
-    }
-}
-
 /// The cross-entropy of a share in `[0, 1]` under the probability with this logit.
 #[derive(Clone, Copy, Debug)]
 pub struct Surprise;

@@ -38,7 +38,6 @@ mod layers;
 mod memory;
 mod network;
 mod operands;
-mod ranks;
 mod sums;
 mod term;
 mod view;
@@ -48,11 +47,10 @@ pub(crate) use calculus::common_length;
 pub use calculus::{Bias, Calculus, Logits, Updating};
 pub use function::{Analytic, Function, Plain};
 pub use functions::{Exp, Gelu, Ln, Logistic, Silu, Softplus, Tanh, Update};
-pub use functions::{Gap, Rectify, Squash, Surprise};
+pub use functions::{Rectify, Squash, Surprise};
 pub use layers::Indices;
 pub use memory::{Array, Var};
 pub use operands::{Attended, Embedding, Head, Layers, NORM_EPSILON, Norm, Source, Target};
-pub(crate) use ranks::check_ranks;
 pub use term::{Matrix, Term};
 pub use view::View;
 pub use weight::Weight;
@@ -199,33 +197,6 @@ impl<'a, D: Calculus> Tape<'a, D> {
     /// Gives the tape an array to use again.
     pub(crate) fn recycle(&mut self, array: Array<D>) {
         self.memory.recycle(array);
-    }
-
-    /// As [`Self::constant`], from a buffer that is on the device already.
-    pub fn constant_from(&mut self, buffer: &Reals<D>) -> Result<Var> {
-        let var = self.input_from(buffer)?;
-        self.memory.node_mut(var)?.active = false;
-        Ok(var)
-    }
-
-    /// Overwrites a buffer on the device with a variable's values.
-    pub fn copy_value(&mut self, var: Var, to: &mut Reals<D>) -> Result<()> {
-        if self.memory.node(var)?.length != D::length(to) {
-            return Err(Error::Shape.into());
-        }
-        self.materialise(var)?;
-        let (on, all) = (&mut self.device, View::dense(1, D::length(to)));
-        on.set(
-            num_traits::one(),
-            (self.memory.get(var)?, all),
-            None,
-            (to, all),
-        )
-    }
-
-    /// [`Self::copy_value`] for a [`Self::derivative`].
-    pub fn copy_derivative(&mut self, var: Var, to: &mut Reals<D>) -> Result<()> {
-        self.copy_value(var.d(), to)
     }
 
     /// A variable's values, on the device.

@@ -3,13 +3,12 @@
 mod add;
 mod head;
 mod layers;
-mod ranks;
 mod update;
 mod weights;
 
+use super::Attended;
 use super::function::evaluate;
 use super::{Analytic, Calculus, Function, Logits, Result, Updating, View, common_length};
-use super::{Attended, check_ranks};
 use crate::compute::threads::Cpu;
 use crate::math::linalg::product;
 use faer::traits::RealField;
@@ -17,7 +16,6 @@ use faer::{Accum, MatMut, MatRef};
 use fearless_simd::{Level, dispatch, prelude::*};
 use wasserflow_core::Coefficient::{self, PerColumn, Uniform};
 use wasserflow_core::Error;
-use wasserflow_core::Shape;
 use wasserflow_core::cpu::Tuned;
 use wasserflow_core::formula::Value;
 use wasserflow_core::number::Format;
@@ -157,11 +155,6 @@ impl<T: Tuned + RealField> Calculus for Cpu<T> {
     ) -> Result<()> {
         let (spec, read) = (attended.interaction, (attended.cloud, attended.bias));
         Ok(self.pull_interact(spec, read, attended.outputs, attended.adjoints, gradients)?)
-    }
-
-    fn by_rank(&mut self, shape: Shape, values: &[T], sorted: &[T], out: &mut [T]) -> Result<()> {
-        check_ranks(shape, [values.len(), sorted.len(), out.len()])?;
-        ranks::by_rank(shape, values, sorted, out)
     }
 
     fn weights(&mut self, logits: Logits<'_, Self>, out: &mut [T]) -> Result<()> {
