@@ -3,7 +3,6 @@
 mod checkpoint;
 #[cfg(feature = "cli")]
 mod command;
-mod density;
 mod drift;
 mod expression;
 mod file;

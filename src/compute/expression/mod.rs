@@ -30,7 +30,8 @@ mod terms;
 pub use graph::{Dependence, Graph, Id, MAX_NODES, TooLarge};
 pub use lanes::{BATCH, Register};
 pub use parse::{is_name, names_in};
-pub use program::{Machine, Program};
+pub(crate) use program::Machine;
+pub use program::Program;
 pub use scalar::Function;
 
 /// How deep brackets, signs and exponents may nest.

@@ -190,7 +190,7 @@ impl Program {
     }
 
     /// Room to run the program at `time`, one batch after another.
-    pub fn machine(&self, time: f64) -> Machine<'_> {
+    pub(crate) fn machine(&self, time: f64) -> Machine<'_> {
         let mut uniforms: Vec<f64> = Vec::with_capacity(self.uniforms.len());
         for &uniform in &self.uniforms {
             uniforms.push(match uniform {
@@ -245,7 +245,7 @@ impl Program {
 }
 
 /// A [`Program`] at one time, with its registers.
-pub struct Machine<'a> {
+pub(crate) struct Machine<'a> {
     program: &'a Program,
     uniforms: Vec<f64>,
     registers: Vec<Register>,

@@ -34,7 +34,7 @@ impl Function {
     }
 
     /// Room to run many batches at `time`. Its outputs are the value and then the gradient.
-    pub fn machine(&self, time: f64) -> Machine<'_> {
+    pub(crate) fn machine(&self, time: f64) -> Machine<'_> {
         self.gradient.machine(time)
     }
 

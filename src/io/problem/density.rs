@@ -133,16 +133,12 @@ impl Scope {
         })
     }
 
-    /// The keys that [`Scope::gaussian`] reads.
-    pub const GAUSSIAN: [&'static str; 3] = ["mean", "variance", "covariance"];
+    /// The keys of a Gaussian.
+    const GAUSSIAN: [&'static str; 3] = ["mean", "variance", "covariance"];
 
     /// A Gaussian in `dim` variables, from a mean and either variances or a covariance matrix.
     /// What is given for `period` variables is repeated. A mean may name its entries, as
     /// `{ x2 = 3 }` does, and the others are zero.
-    pub fn gaussian(&mut self, table: &Table<'_>, sizes: [usize; 2]) -> Result<Gaussian, Error> {
-        self.component(table, sizes, false)
-    }
-
     fn component(
         &mut self,
         table: &Table<'_>,

@@ -1,9 +1,24 @@
 //! Each form of a density, read from a file and held to its closed form.
 
-use super::{assert_close, assert_says};
+use super::{Document, Error, Scope, Space};
+use crate::compute::density::Density;
 use std::f64::consts::{PI, TAU};
-use wasserflow::density::Density;
-use wasserflow::problem::{Document, Error, Scope, Space};
+
+/// Fails on NaN, and on a gap over `tolerance` times the larger of 1 and the expected size.
+#[track_caller]
+fn assert_close(found: &[f64], expected: &[f64], tolerance: f64, what: &str) {
+    assert_eq!(found.len(), expected.len(), "{what}");
+    for (a, b) in found.iter().zip(expected) {
+        let close = (a - b).abs() <= tolerance * b.abs().max(1.0);
+        assert!(close, "{what}: {a} is not {b}");
+    }
+}
+
+#[track_caller]
+fn assert_says(message: impl ToString, part: &str) {
+    let message = message.to_string();
+    assert!(message.contains(part), "{part:?} is not in: {message}");
+}
 
 fn read_in(name: &str, dim: usize, support: &[[f64; 2]], form: &str) -> Result<Density, Error> {
     let (text, names) = (
