@@ -14,7 +14,7 @@ use std::path::PathBuf;
 #[derive(Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Job {
-    /// Particles: an N x d array of float16, float32 or float64
+    /// Particles: an N x d array of floats, integers or booleans
     #[arg(value_name = "CLOUD.npy")]
     cloud: PathBuf,
     /// The step size h
@@ -36,7 +36,7 @@ pub struct Job {
     /// Accept particles that coincide; they move as one for ever
     #[arg(long)]
     allow_duplicates: bool,
-    /// Where to write the moved particles, in the same type and shape
+    /// Where to write the moved particles, in the same shape and type; integers become float64
     #[arg(long, value_name = "OUT.npy")]
     out: Option<PathBuf>,
 }

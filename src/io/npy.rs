@@ -41,7 +41,7 @@ pub struct Array {
     pub values: Values,
 }
 
-/// Why a file is not a table of floats.
+/// Why a file is not a table of numbers.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -51,8 +51,10 @@ pub enum Error {
     /// It does not begin as a `.npy` file of plain numbers does.
     #[error("it is not a .npy file of plain numbers; write one with numpy.save")]
     Header,
-    /// It holds something other than floats.
-    #[error("it holds {0} values, not float16, float32 or float64; convert it with .astype(float)")]
+    /// It holds something other than real numbers.
+    #[error(
+        "it holds {0} values, not floats, integers or booleans; convert it with .astype(float)"
+    )]
     Type(String),
     /// It has no axes, or more than two.
     #[error("it has {0} axes; reshape it to rows by columns")]
@@ -70,34 +72,24 @@ pub enum Error {
 }
 
 impl Array {
-    /// Reads a file of one or two axes, in either order and either byte order.
+    /// Reads a file of one or two axes, in either order and either byte order. Integers and
+    /// booleans become `float64`.
     pub fn read(path: &Path) -> Result<Self, Error> {
         Self::parse(&std::fs::read(path)?)
     }
 
     /// [`Array::read`] for a file's bytes.
     pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
-        let (file, payload) = open(bytes)?;
-        let size = match file.dtype() {
-            DType::Plain(t) if t.type_char() == TypeChar::Float && t.size_field() <= 8 => {
-                t.size_field()
-            }
-            other => return Err(Error::Type(other.descr())),
-        };
-        let (rows, columns) = match *file.shape() {
+        let (shape, values) = typed(bytes)?;
+        let (rows, columns) = match *shape {
             [rows] => (rows, None),
             [rows, columns] => (rows, Some(columns)),
-            ref shape => return Err(Error::Axes(shape.len())),
+            _ => return Err(Error::Axes(shape.len())),
         };
-        check_length(&file, size, payload)?;
         Ok(Self {
-            rows: rows as usize,
-            columns: columns.map(|columns| columns as usize),
-            values: match size {
-                2 => Values::F16(row_major(file)?),
-                4 => Values::F32(row_major(file)?),
-                _ => Values::F64(row_major(file)?),
-            },
+            rows,
+            columns,
+            values,
         })
     }
 
@@ -119,33 +111,40 @@ impl Array {
 
 /// The shape and the row-major values of an array of floats, integers or booleans, with any axes.
 pub(crate) fn numbers(bytes: &[u8]) -> Result<(Vec<usize>, Vec<f64>), Error> {
+    typed(bytes).map(|(shape, values)| (shape, values.widen()))
+}
+
+/// [`numbers`], with floats in their own format.
+fn typed(bytes: &[u8]) -> Result<(Vec<usize>, Values), Error> {
     fn widened<E: Deserialize + Copy>(
         file: NpyFile<&[u8]>,
         widen: fn(E) -> f64,
-    ) -> io::Result<Vec<f64>> {
-        Ok(row_major(file)?.into_iter().map(widen).collect())
+    ) -> io::Result<Values> {
+        Ok(Values::F64(
+            row_major(file)?.into_iter().map(widen).collect(),
+        ))
     }
     let (file, payload) = open(bytes)?;
     let refusal = Error::Type(file.dtype().descr());
     let DType::Plain(kind) = file.dtype() else {
         return Err(refusal);
     };
-    let read: fn(NpyFile<&[u8]>) -> io::Result<Vec<f64>> =
-        match (kind.type_char(), kind.size_field()) {
-            (TypeChar::Bool, 1) => |file| widened::<bool>(file, f64::from),
-            (TypeChar::Uint, 1) => |file| widened::<u8>(file, f64::from),
-            (TypeChar::Uint, 2) => |file| widened::<u16>(file, f64::from),
-            (TypeChar::Uint, 4) => |file| widened::<u32>(file, f64::from),
-            (TypeChar::Uint, 8) => |file| widened(file, |value: u64| value as f64),
-            (TypeChar::Int, 1) => |file| widened::<i8>(file, f64::from),
-            (TypeChar::Int, 2) => |file| widened::<i16>(file, f64::from),
-            (TypeChar::Int, 4) => |file| widened::<i32>(file, f64::from),
-            (TypeChar::Int, 8) => |file| widened(file, |value: i64| value as f64),
-            (TypeChar::Float, 2) => |file| widened::<f16>(file, f64::from),
-            (TypeChar::Float, 4) => |file| widened::<f32>(file, f64::from),
-            (TypeChar::Float, 8) => |file| row_major(file),
-            _ => return Err(refusal),
-        };
+    let read: fn(NpyFile<&[u8]>) -> io::Result<Values> = match (kind.type_char(), kind.size_field())
+    {
+        (TypeChar::Bool, 1) => |file| widened::<bool>(file, f64::from),
+        (TypeChar::Uint, 1) => |file| widened::<u8>(file, f64::from),
+        (TypeChar::Uint, 2) => |file| widened::<u16>(file, f64::from),
+        (TypeChar::Uint, 4) => |file| widened::<u32>(file, f64::from),
+        (TypeChar::Uint, 8) => |file| widened(file, |value: u64| value as f64),
+        (TypeChar::Int, 1) => |file| widened::<i8>(file, f64::from),
+        (TypeChar::Int, 2) => |file| widened::<i16>(file, f64::from),
+        (TypeChar::Int, 4) => |file| widened::<i32>(file, f64::from),
+        (TypeChar::Int, 8) => |file| widened(file, |value: i64| value as f64),
+        (TypeChar::Float, 2) => |file| row_major(file).map(Values::F16),
+        (TypeChar::Float, 4) => |file| row_major(file).map(Values::F32),
+        (TypeChar::Float, 8) => |file| row_major(file).map(Values::F64),
+        _ => return Err(refusal),
+    };
     check_length(&file, kind.size_field(), payload)?;
     let shape = file.shape().iter().map(|&side| side as usize).collect();
     Ok((shape, read(file)?))

@@ -218,3 +218,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn an_array_of_integers_reads_as_its_floats() {
+    let header = "{'descr': '<i2', 'fortran_order': False, 'shape': (40, 2), }\n";
+    let mut bytes = [
+        b"\x93NUMPY\x01\x00",
+        &[header.len() as u8, 0][..],
+        header.as_bytes(),
+    ]
+    .concat();
+    bytes.extend((-40..40).flat_map(i16::to_le_bytes));
+    assert_eq!(
+        parse(&bytes).unwrap().values(),
+        Vec::from_iter((-40..40).map(f64::from))
+    );
+}

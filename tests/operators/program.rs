@@ -78,6 +78,7 @@ fn every_type_and_order_gives_the_oracles_steps() {
 fn bad_input_exits_2_names_its_cause_and_keeps_the_file() {
     let pair = |values: &[f64]| npy("<f8", false, "(2, 1)", &doubles(values));
     let (good, usual) = (pair(&[0.0, 1.0]), "--step-size 0.1");
+    let single = npy("<f4", false, "(1,)", &[0; 4]);
     let nested = format!("{}1{}", "(".repeat(5000), ",)".repeat(5000));
     for (file, arguments, cause) in [
         (good.clone(), "--step-size 0", "step size"),
@@ -101,7 +102,34 @@ fn bad_input_exits_2_names_its_cause_and_keeps_the_file() {
             "cut short",
         ),
         (npy("<f8", false, "(1, 1, 1)", &[0; 8]), usual, "3 axes"),
-        (npy("<i8", false, "(1, 1)", &[0; 8]), usual, "<i8"),
+        (npy("<c8", false, "(1, 1)", &[0; 8]), usual, "<c8"),
+        (
+            pair(&[0.0, 1.0]),
+            "--step-size 1e-300 --beta 1e300",
+            "beta over the step size",
+        ),
+        (
+            single.clone(),
+            "--step-size 1e300",
+            "1e300, which is outside the range of float32",
+        ),
+        (single.clone(), "--step-size 1e-300", "as float64"),
+        (
+            single.clone(),
+            "--step-size 1 --lambda 1e300",
+            "lambda is 1e300",
+        ),
+        (
+            single.clone(),
+            "--step-size 1 --beta 1e300",
+            "beta is 1e300",
+        ),
+        (single, "--step-size inf", "finite"),
+        (
+            npy("<f8", false, "(3,)", &doubles(&[0.0, 1.0, 1.0])),
+            usual,
+            "duplicates",
+        ),
     ] {
         let (output, after) = step(&file, arguments);
         let message = String::from_utf8_lossy(&output.stderr);
@@ -120,4 +148,30 @@ fn a_step_too_small_for_interaction_is_pointed_out() {
         String::from_utf8_lossy(&step(&file, arguments).0.stderr).contains("themselves")
     };
     assert!(warns("--step-size 1e-4") && !warns("--step-size 1"));
+}
+
+#[test]
+fn integers_and_booleans_move_as_their_floats_do() {
+    let moved = |descr, payload: &[u8]| {
+        let (output, file) = step(&npy(descr, false, "(2,)", payload), "--step-size 0.25");
+        assert!(output.status.success(), "{output:?}");
+        file
+    };
+    let floats = moved("<f8", &doubles(&[0.0, 1.0]));
+    assert_eq!(moved("|b1", &[0, 1]), floats);
+    assert_eq!(moved("|u1", &[0, 1]), floats);
+    assert_eq!(moved(">i2", &[0, 0, 0, 1]), floats);
+    assert_eq!(
+        moved("<i8", &[0_i64, 1].map(i64::to_le_bytes).concat()),
+        floats
+    );
+}
+
+#[test]
+fn ties_that_rounding_explains_are_no_duplicates() {
+    // These 3,000 values are distinct, and `float16` has only 1,024 between 1 and 2.
+    let values = (0..3000).map(|k| half::f16::from_f64(1.0 + f64::from(k) / 3000.0));
+    let payload: Vec<u8> = values.flat_map(half::f16::to_le_bytes).collect();
+    let (output, _) = step(&npy("<f2", false, "(3000,)", &payload), "--step-size 0.1");
+    assert!(output.status.success(), "{output:?}");
 }

@@ -37,6 +37,7 @@ pub fn rwpo_step<'py>(
     velocity: &Bound<'py, PyAny>,
     settings: Settings,
     steps: usize,
+    allow_duplicates: bool,
 ) -> PyResult<Stepped<'py>> {
     let Settings(size, lambda, beta, name) = settings;
     let layer = Layer {
@@ -44,7 +45,7 @@ pub fn rwpo_step<'py>(
         lambda,
         beta,
         kernel: kernel(&name)?,
-        allow_duplicates: false,
+        allow_duplicates,
     };
     match particles.cast::<numpy::PyArrayDyn<f32>>() {
         Ok(_) => step::<f32>(particles.extract()?, velocity.extract()?, &layer, steps),

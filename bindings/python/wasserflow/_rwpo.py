@@ -26,8 +26,8 @@ def rwpo_step(
     """Applies the RWPO layer, and returns the moved particles as a new array.
 
     Args:
-        particles: An `(n, d)` array with no two rows equal. float16 and float32 keep their type and are
-            summed in float32; anything else becomes float64.
+        particles: An `(n, d)` array with no two rows equal, unless by rounding. float16 and float32 keep
+            their type and are summed in float32; anything else becomes float64.
         step_size: h, above zero.
         l1: The penalty: one number, or one a coordinate.
         beta: The inverse temperature.
@@ -42,9 +42,11 @@ def rwpo_step(
     working = np.float32 if narrow else np.float64
     drift = None if velocity is None else floats(velocity, working)
     settings = step_size, one_or_each(l1), beta, kernel
-    moved, notes = _native.rwpo_step(floats(given, working), drift, settings, count("steps", steps))
+    # Once widened, float16 rows no longer show that their ties come from rounding.
+    half = given.dtype.char == "e"
+    moved, notes = _native.rwpo_step(floats(given, working), drift, settings, count("steps", steps), half)
     warn(notes)
-    if given.dtype.char != "e":
+    if not half:
         return moved
     if np.abs(moved).max() > np.finfo(np.float16).max:
         raise ValueError("the particles overflowed float16; use float32")

@@ -85,6 +85,7 @@ impl<D: Device, S: Element> Cloud<D, S> {
         if count != 1 && count != dim {
             return Err(Error::Penalties { count, dim });
         }
+        input::require_in_range::<D::Real>(layer)?;
         if !layer
             .lambda
             .iter()
@@ -104,8 +105,12 @@ impl<D: Device, S: Element> Cloud<D, S> {
         if !stored.iter().all(|x| x.finite()) {
             return Err(Error::Overflow);
         }
-        if !layer.allow_duplicates {
-            input::require_distinct(&stored, dim)?;
+        if !layer.allow_duplicates
+            && let Err(duplicate) = input::require_distinct(&stored, dim)
+            && !input::may_tie(particles, dim, E::FORMAT)
+            && !input::may_tie(&stored, dim, S::FORMAT)
+        {
+            return Err(duplicate);
         }
 
         let shape = Shape {

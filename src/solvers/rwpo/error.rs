@@ -23,7 +23,7 @@ pub enum Error {
         /// The dimension.
         dim: usize,
     },
-    /// A position or velocity is NaN or infinite, or too large for the storage format.
+    /// A position or velocity is NaN or infinite.
     #[error(
         "coordinate {column} of {what} {row} (counting from 0) is {value}, not a finite number"
     )]
@@ -37,7 +37,18 @@ pub enum Error {
         /// The value as stored.
         value: f64,
     },
-    /// Two particles coincide.
+    /// A sound setting is too large or too small for the format of the sums.
+    #[error("{what} is {value:e}, which is outside the range of float{bits}; {}",
+        if *.bits == 64 { "rescale the problem" } else { "rescale the problem, or give the particles as float64" })]
+    Range {
+        /// The setting.
+        what: &'static str,
+        /// Its value.
+        value: f64,
+        /// The size of the format.
+        bits: usize,
+    },
+    /// Two particles coincide, and rounding to their format does not explain it.
     #[error(
         "particles {0} and {1} (counting from 0) are duplicates, and a noise-free step never \
          separates them; remove or jitter one"

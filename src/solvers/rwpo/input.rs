@@ -1,9 +1,10 @@
 //! Checks on particles that come from a user, and the choice of their origin.
 
-use super::Error;
+use super::{Error, Layer};
 use rayon::prelude::*;
 use std::cmp::Ordering;
 use wasserflow_core::Element;
+use wasserflow_core::number::Format;
 
 /// Names the first value that is not finite.
 pub fn require_finite<E: Element>(
@@ -20,6 +21,51 @@ pub fn require_finite<E: Element>(
             value: values[at].to(),
         }),
     }
+}
+
+/// Names a setting that is sound, but that sums in `T` cannot hold. The operator refuses the unsound.
+pub fn require_in_range<T: Element>(layer: &Layer) -> Result<(), Error> {
+    let is_sound = |x: f64| x.is_finite() && x > 0.0;
+    let is_held = |x: f64| is_sound(T::of(x).to());
+    let (step, beta, bits) = (layer.step, layer.beta, 8 * size_of::<T>());
+    // A penalty may round to zero.
+    let lambda = layer.lambda.iter().copied().fold(1.0, f64::max);
+    for (what, value) in [("the step size", step), ("beta", beta), ("lambda", lambda)] {
+        if is_sound(value) && !is_held(value) {
+            return Err(Error::Range { what, value, bits });
+        }
+    }
+    let (what, value) = ("beta over the step size", beta / step);
+    match is_sound(step) && is_sound(beta) && !(is_held(value) && is_held(value / 4.0)) {
+        true => Err(Error::Range { what, value, bits }),
+        false => Ok(()),
+    }
+}
+
+/// Whether particles as many and as close as these may well tie once rounded to `format`.
+pub fn may_tie<E: Element>(particles: &[E], dim: usize, format: Format) -> bool {
+    /// The least number of ties to expect, among particles that are spread evenly.
+    const PLAUSIBLE: f64 = 1e-3;
+    let spacing = match format {
+        Format::F16 => half::f16::EPSILON.into(),
+        Format::F32 => f32::EPSILON.into(),
+        Format::F64 => f64::EPSILON,
+    };
+    let chance = |column: usize| {
+        let (low, high) = range(particles, dim, column);
+        (low < high).then(|| (spacing * high.max(-low) / (high - low)).min(1.0))
+    };
+    let pairs = ((particles.len() / dim) as f64).powi(2);
+    let chance = (0..dim).filter_map(chance).reduce(|a, b| a * b);
+    chance.is_some_and(|chance| pairs * chance > PLAUSIBLE)
+}
+
+/// The least and the greatest value of a coordinate.
+fn range<E: Element>(particles: &[E], dim: usize, column: usize) -> (f64, f64) {
+    let values = particles[column..].iter().step_by(dim);
+    values.fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), x| {
+        (low.min(x.to()), high.max(x.to()))
+    })
 }
 
 /// Names two particles that coincide. All values are finite.
@@ -51,12 +97,7 @@ pub fn require_distinct<E: Element>(particles: &[E], dim: usize) -> Result<(), E
 /// where shrinkage gathers particles, a float has the most digits to spare.
 pub fn origin<E: Element>(particles: &[E], dim: usize) -> Vec<f64> {
     let middle = |column: usize| {
-        let values = particles[column..]
-            .iter()
-            .step_by(dim)
-            .map(|x| x.to::<f64>());
-        let low = values.clone().fold(f64::INFINITY, f64::min);
-        let high = values.fold(f64::NEG_INFINITY, f64::max);
+        let (low, high) = range(particles, dim, column);
         if low > 0.0 || high < 0.0 {
             f64::midpoint(low, high)
         } else {

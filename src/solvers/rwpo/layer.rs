@@ -13,7 +13,8 @@ pub struct Layer {
     pub beta: f64,
     /// Whether particles attend by whole position or coordinate by coordinate.
     pub kernel: Kernel,
-    /// Whether to accept particles that coincide. They move as one for ever.
+    /// Whether to accept particles that coincide. They move as one for ever. Ties that rounding to
+    /// the particles' format explains are always accepted.
     pub allow_duplicates: bool,
 }
 
