@@ -115,3 +115,34 @@ fn identifiers_and_codes_for_a_missing_cell_get_a_note() {
     assert_mentions(report.notes.concat(), "50 rare levels of \"name\"");
     assert!(report.model.generate(1, 0, &mut Silent).unwrap()[2].is_nan());
 }
+
+#[test]
+fn columns_of_codes_are_text_and_words_among_measurements_are_not() {
+    let read = |cell: &dyn Fn(usize) -> String| {
+        let rows = (0..120).map(|row| format!("{}.5,{}\n", row * 37 % 101, cell(row)));
+        let text = String::from_iter(["x,code\n".to_owned()].into_iter().chain(rows));
+        Data::parse(text.as_bytes(), "given", &Reading::default())
+    };
+    for codes in [
+        ["1", "2", "3+"],
+        ["3", "4", "none"],
+        ["02134", "10001", "94110"],
+    ] {
+        let data = read(&|row| codes[row % 3].into()).unwrap();
+        assert_eq!(
+            data.levels()[1].as_deref(),
+            Some(&codes.map(String::from)[..])
+        );
+        assert_mentions(data.notes().concat(), "\"code\" is read as text");
+    }
+    let tickets = read(&|row| format!("{}{row}", ["", "", "", "PC "][row % 4]));
+    assert!(tickets.unwrap().levels()[1].is_some());
+    let measured = read(&|row| {
+        if row % 9 == 4 {
+            "<1".into()
+        } else {
+            format!("{row}.25")
+        }
+    });
+    assert_mentions(measured.unwrap_err(), "--na '<1'");
+}

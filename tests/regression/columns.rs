@@ -346,3 +346,32 @@ fn an_unfit_table_gets_a_clear_error() {
         &["50001 predictors", "limit"],
     );
 }
+
+#[test]
+fn every_problem_of_a_table_is_reported_in_one_run() {
+    let mut normal = crate::normals(0);
+    let text = crate::table("id,dose,age,weight,y", 60, |row| {
+        let [dose, age, weight, y] = [(); 4].map(|()| format!("{:.4}", 10.0 + normal()));
+        match row {
+            5 => format!("{row},low,{age},{weight},{y}"),
+            9 => format!("{row},{dose},{age}"),
+            14 => format!("{row},high,{age},{weight},{y}"),
+            20 => format!("{row},{dose},unknown,{weight},{y}"),
+            31 => format!("{row},{dose},{age},-9999,{y}"),
+            40 => format!("{row},{dose},{age},{weight},{y},7"),
+            _ => format!("{row},{dose},{age},{weight},{y}"),
+        }
+    });
+    let message = design(text, &Settings::new("y")).unwrap_err();
+    let parts = [
+        "5 problems",
+        "line 7: \"low\"",
+        "line 11 has 3",
+        "line 16: \"high\"",
+        "line 22: \"unknown\"",
+        "line 42 has 6",
+        "--drop id",
+        "-9999",
+    ];
+    assert_mentions(message, &parts);
+}

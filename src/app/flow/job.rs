@@ -160,7 +160,7 @@ impl Choices {
 impl Train {
     fn run(self, driver: &mut Driver<'_>) -> Done {
         let folder = driver.claim(self.out.as_deref(), KIND, &[])?;
-        let reading = super::Reading {
+        let mut reading = super::Reading {
             table: table::Options {
                 header: self.header,
                 ..self.reading.into()
@@ -169,11 +169,22 @@ impl Train {
             drop: self.drop,
             image: self.image,
         };
-        let mut read = |path: &PathBuf| {
+        let mut read = |path: &PathBuf, reading: &super::Reading| {
             let (name, bytes) = driver.read(path)?;
-            Data::parse(&bytes, &name, &reading).inspect(|data| driver.notes(data.notes()))
+            Data::parse(&bytes, &name, reading).inspect(|data| driver.notes(data.notes()))
         };
-        let (data, test) = (read(&self.data)?, self.test.as_ref().map(read).transpose()?);
+        let data = read(&self.data, &reading)?;
+        // The test rows may lack the words that showed a column to be text.
+        let columns = data.names.iter().zip(&data.levels);
+        let texts = columns.filter(|(_, levels)| levels.is_some());
+        reading
+            .categorical
+            .extend(texts.map(|(name, _)| name.clone()));
+        let test = self
+            .test
+            .as_ref()
+            .map(|path| read(path, &reading))
+            .transpose()?;
         let mut run = Run::new(&data, self.model.settings(&driver.options))?;
         if let Some(test) = &test {
             run = run.testing(test)?;

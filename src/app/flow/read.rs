@@ -172,7 +172,9 @@ fn read_table(bytes: &[u8], name: &str, reading: &Reading) -> Result<Table, Erro
         )
     };
     let kept = (0..source.names().len()).filter(|at| !dropped.contains(at));
-    let mut table = source.read(&kept.map(kind).collect::<Vec<_>>())?;
+    let mut table = source
+        .keeping_codes()
+        .read(&kept.map(kind).collect::<Vec<_>>())?;
     if is_numbered {
         table
             .notes

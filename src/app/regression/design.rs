@@ -31,12 +31,26 @@ pub struct Design {
 impl Design {
     /// Reads the columns that `settings` choose, and checks that they make sense as predictors.
     pub fn new(source: Source, settings: &Settings) -> Result<Self, Error> {
-        Self::screened(Roles::read(source, settings)?, settings)
+        Self::with_all_faults(|faults| {
+            Self::screened(Roles::read(source, settings, faults)?, settings, faults)
+        })
     }
 
     /// As [`Self::new`], for columns that are in memory. Categories must be text already.
     pub fn from_table(table: Table, settings: &Settings) -> Result<Self, Error> {
-        Self::screened(Roles::choose(table, settings)?, settings)
+        Self::with_all_faults(|faults| {
+            Self::screened(Roles::choose(table, settings)?, settings, faults)
+        })
+    }
+
+    /// Fails with every fault that `build` went past. An error that stops it after those may only
+    /// follow from them, and is not reported.
+    fn with_all_faults(
+        build: impl FnOnce(&mut Vec<Error>) -> Result<Self, Error>,
+    ) -> Result<Self, Error> {
+        let mut faults = Vec::new();
+        let design = build(&mut faults);
+        Error::unless_none(faults).and(design)
     }
 
     /// From numeric columns that are used as they are: no row or column is left out or doubted.
@@ -51,8 +65,12 @@ impl Design {
         Self::encoded(roles, &rows, (response, values), false, settings)
     }
 
-    fn screened(mut roles: Roles, settings: &Settings) -> Result<Self, Error> {
-        let rows = complete_rows(&mut roles)?;
+    fn screened(
+        mut roles: Roles,
+        settings: &Settings,
+        faults: &mut Vec<Error>,
+    ) -> Result<Self, Error> {
+        let rows = complete_rows(&mut roles, faults)?;
         let Roles {
             table,
             response: target,
@@ -72,7 +90,12 @@ impl Design {
             settings,
             trials.as_deref(),
             &mut notes,
-        )?;
+        );
+        let response = response.unwrap_or_else(|fault| {
+            faults.push(fault);
+            let name = target.name.clone();
+            (Response { name, levels: None }, picked(target, &rows))
+        });
 
         // The trials bound a logistic response, and a Student one is meant to have outliers.
         let own = (family != Family::Logistic).then_some((&*target, family == Family::Student));
@@ -93,13 +116,11 @@ impl Design {
                 _ => None,
             });
         let lines: Vec<_> = rows.iter().map(|&row| table.lines[row]).collect();
-        notes.extend(far::screen(
-            &table.name,
-            &numeric.collect::<Vec<_>>(),
-            &rows,
-            &lines,
-            &response.1,
-        )?);
+        let numeric: Vec<_> = numeric.collect();
+        match far::screen(&table.name, &numeric, &rows, &lines, &response.1) {
+            Ok(borne) => notes.extend(borne),
+            Err(fault) => faults.push(fault),
+        }
         table.notes = notes;
         Self::encoded(roles, &rows, response, true, settings)
     }

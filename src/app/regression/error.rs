@@ -98,6 +98,8 @@ pub enum Error {
         level: String,
         known: String,
     },
+    #[error("{}", .0.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n"))]
+    Several(Vec<Error>),
     #[error("the predictors do not fit in memory: {0}")]
     Memory(std::io::Error),
     #[error("the new rows were encoded for another fit")]
@@ -110,6 +112,16 @@ pub enum Error {
     Model(lasso::Error),
     #[error(transparent)]
     Cancelled(#[from] Cancelled),
+}
+
+impl Error {
+    /// Fails with all of `errors`, if there are any.
+    pub(super) fn unless_none(mut errors: Vec<Self>) -> Result<(), Self> {
+        match errors.len() {
+            0 | 1 => errors.pop().map_or(Ok(()), Err),
+            _ => Err(Self::Several(errors)),
+        }
+    }
 }
 
 impl From<lasso::Error> for Error {

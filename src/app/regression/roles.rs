@@ -26,8 +26,12 @@ impl Settings {
 }
 
 impl Roles {
-    /// Reads the columns that `settings` choose.
-    pub fn read(source: Source, settings: &Settings) -> Result<Self, Error> {
+    /// Reads the columns that `settings` choose. The problems that it can read past go to `faults`.
+    pub fn read(
+        source: Source,
+        settings: &Settings,
+        faults: &mut Vec<Error>,
+    ) -> Result<Self, Error> {
         let response = source.find(&settings.response)?;
         let dropped = source.find_all(&settings.drop)?;
         let categorical = source.find_all(&settings.categorical)?;
@@ -81,7 +85,9 @@ impl Roles {
                 predictors,
             });
         }
-        Self::new(source.read(&wanted)?, settings, insisted, unpenalized)
+        let (table, error) = source.read_past_problems(&wanted)?;
+        faults.extend(error.map(Error::from));
+        Self::new(table, settings, insisted, unpenalized)
     }
 
     /// [`Self::read`], from columns that are in memory.

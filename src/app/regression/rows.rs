@@ -6,10 +6,11 @@ use super::roles::{PER_ROW, Roles};
 use super::screen::{self, Finding};
 use crate::io::table::{Cells, Column, Table};
 use rayon::prelude::*;
+use std::collections::HashSet;
 
 /// The rows that have every cell and count for something. It leaves out constant predictors, and
-/// refuses those that would spoil the fit.
-pub fn complete_rows(roles: &mut Roles) -> Result<Vec<usize>, Error> {
+/// those that would spoil the fit, which it adds to `faults`.
+pub fn complete_rows(roles: &mut Roles, faults: &mut Vec<Error>) -> Result<Vec<usize>, Error> {
     let Roles {
         table,
         response: target,
@@ -68,7 +69,23 @@ pub fn complete_rows(roles: &mut Roles) -> Result<Vec<usize>, Error> {
         .collect();
     let findings = columns.iter().zip(findings);
     let named = findings.filter_map(|(column, finding)| Some((&column.name, finding?)));
-    notes.extend(screen::judge(&file, named)?);
+    match screen::judge(&file, named) {
+        Ok(doubts) => notes.extend(doubts),
+        Err(error) => {
+            if let Error::Columns {
+                columns: unusable, ..
+            } = &error
+            {
+                let names: HashSet<_> = unusable.iter().map(|found| &found.column).collect();
+                table.columns = columns
+                    .into_iter()
+                    .filter(|kept| !names.contains(&kept.name))
+                    .collect();
+            }
+            faults.push(error);
+            return complete_rows(roles, faults);
+        }
+    }
 
     let counts = columns
         .iter()

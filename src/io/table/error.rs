@@ -142,9 +142,34 @@ pub enum Problem {
         "line {line} holds the {what} of the other rows; delete it, or give --keep-totals if it is data"
     )]
     TotalsRow { line: u32, what: &'static str },
+    #[error("{0} more lines have too few or too many cells")]
+    MoreRagged(usize),
+    #[error("it has {} problems:{}", .0.len(), list(.0))]
+    Several(Vec<Problem>),
+}
+
+/// The most problems that a message lists.
+pub(super) const LISTED: usize = 20;
+
+fn list(problems: &[Problem]) -> String {
+    let listed = problems.iter().take(LISTED);
+    let more =
+        (problems.len() > LISTED).then(|| format!("\n  and {} more", problems.len() - LISTED));
+    listed
+        .map(|problem| format!("\n  {problem}"))
+        .chain(more)
+        .collect()
 }
 
 impl Problem {
+    /// All of `problems` as one, if there are any.
+    pub(super) fn all(mut problems: Vec<Self>) -> Option<Self> {
+        match problems.len() {
+            0 | 1 => problems.pop(),
+            _ => Some(Self::Several(problems)),
+        }
+    }
+
     pub(super) fn within(self, file: &str) -> Error {
         Error {
             file: file.to_owned(),

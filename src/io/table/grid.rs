@@ -16,6 +16,8 @@ pub struct Grid<'a> {
     quoted: bool,
     /// The line of each row.
     pub lines: Vec<u32>,
+    /// The rows that were left out for their width: the line, the width and how each starts.
+    pub ragged: Vec<(u32, usize, String)>,
 }
 
 impl<'a> Grid<'a> {
@@ -24,6 +26,7 @@ impl<'a> Grid<'a> {
         (self.borrowed, self.width, self.quoted) = (None, width, false);
         self.copied.clear();
         self.lines.clear();
+        self.ragged.clear();
         self.starts.clear();
         self.starts.push(0);
     }

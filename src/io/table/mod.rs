@@ -1,7 +1,8 @@
 //! The one reader of delimited text, for every command.
 //!
 //! A table as people save it reads the same as a clean one, or gives an [`Error`] that names the
-//! line, the value and the fix. [`read`] takes every column, [`read_numbers`] a table of numbers
+//! line, the value and the fix, for all of its problems at once. [`read`]
+//! takes every column, [`read_numbers`] a table of numbers
 //! with or without a header, and [`Source`] lets the caller choose columns from the header first.
 //!
 //! ```
@@ -30,9 +31,10 @@ mod separator;
 mod source;
 mod text;
 mod totals;
+mod words;
 mod write;
 
-pub use cell::canonical;
+pub(crate) use cell::canonical;
 pub use columns::{Cells, Column, Numbers, Table};
 pub use error::{Error, Problem};
 pub(crate) use far::spelled;

@@ -2,7 +2,7 @@
 
 use super::cell::{self, Cell, MissingMarks};
 use super::grid::Grid;
-use super::rows::Body;
+use super::rows::{Body, Scanned};
 use super::{Decimal, Problem};
 use rayon::prelude::*;
 
@@ -20,6 +20,8 @@ pub struct Tally {
     unmarked: Seen,
     proven: [Seen; 2],
     ambiguous: [Seen; 2],
+    /// Whether a cell starts as `007` does.
+    padded: bool,
 }
 
 /// Why a column has no one decimal mark, with the rows that show it.
@@ -48,6 +50,7 @@ impl Tally {
     }
 
     fn extend(&mut self, later: &Self, offset: usize) {
+        self.padded |= later.padded;
         self.text.extend(later.text, offset);
         self.unmarked.extend(later.unmarked, offset);
         for mark in 0..2 {
@@ -60,6 +63,11 @@ impl Tally {
     pub fn numbers(&self) -> usize {
         let marked = self.proven.iter().chain(&self.ambiguous);
         self.unmarked.count + marked.map(|seen| seen.count).sum::<usize>()
+    }
+
+    /// Whether the numbers are whole and some have a leading zero, as postal codes do.
+    pub fn has_codes(&self) -> bool {
+        self.padded && self.unmarked.count == self.numbers()
     }
 
     /// Whether some cell can only be read with this decimal mark.
@@ -147,27 +155,30 @@ pub struct Parsed {
     pub tally: Tally,
 }
 
-/// Reads the columns at these positions, each with its decimal mark if known. Also gives the
-/// line of each row, and the last of the text.
+/// Reads the columns at these positions, each with its decimal mark if known.
 pub fn read(
     body: &Body,
     columns: &[(usize, Option<Decimal>)],
     missing: &MissingMarks,
-) -> Result<(Vec<Parsed>, Vec<u32>, u32), Problem> {
+) -> Result<(Vec<Parsed>, Scanned), Problem> {
     let fill = |piece: &mut Vec<Parsed>, grid: &Grid| {
         piece.resize_with(columns.len(), Parsed::default);
         for (Parsed { values, tally }, &(at, decimal)) in piece.iter_mut().zip(columns) {
             *tally = Tally::default();
             values.resize(grid.lines.len(), 0.0);
             for (row, value) in values.iter_mut().enumerate() {
-                let cell = missing.read(cell::trim(grid.cell(row, at)), decimal);
+                let text = cell::trim(grid.cell(row, at));
+                if let [first, second, ..] = *text {
+                    tally.padded |= (first == b'0') & second.is_ascii_digit();
+                }
+                let cell = missing.read(text, decimal);
                 tally.add(cell, row);
                 *value = cell.value(decimal);
             }
         }
     };
     let mut whole = vec![Parsed::default(); columns.len()];
-    let (lines, last_line) = body.scan(fill, |pieces| {
+    let scanned = body.scan(fill, |pieces| {
         whole.par_iter_mut().enumerate().for_each(|(at, column)| {
             for piece in pieces {
                 column.tally.extend(&piece[at].tally, column.values.len());
@@ -175,5 +186,5 @@ pub fn read(
             }
         });
     })?;
-    Ok((whole, lines, last_line))
+    Ok((whole, scanned))
 }

@@ -3,8 +3,12 @@
 use super::cell::{self, Cell, MissingMarks};
 use super::numbers::{self, Doubt, Parsed};
 use super::rows::Body;
-use super::{Cells, Decimal, Kind, Problem, levels};
+use super::{Cells, Decimal, Kind, Problem, levels, words};
 use std::collections::HashSet;
+
+/// Where codes are kept, a column of numbers and words holds text if it has at most this many
+/// different values, which repeat, or at least this many different words.
+const FEW_LEVELS: usize = 20;
 
 /// A table part-way through being read.
 pub struct Reading<'a> {
@@ -18,6 +22,10 @@ pub struct Reading<'a> {
     pub body: Body<'a>,
     pub lines: Vec<u32>,
     pub notes: Vec<String>,
+    /// What is wrong so far. The cells at fault are read as missing.
+    pub problems: Vec<Problem>,
+    /// Whether a column that may hold codes is read as text.
+    pub keeps_codes: bool,
     /// Each wanted column's decimal mark, once settled.
     pub decimals: Vec<Option<Decimal>>,
 }
@@ -32,74 +40,87 @@ impl Reading<'_> {
 
     /// The cells of each wanted column, given its reading as numbers.
     pub fn settle(&mut self, mut parsed: Vec<Parsed>) -> Result<Vec<Cells>, Problem> {
-        let is_numeric: Vec<_> = (self.wanted.iter().zip(&parsed))
-            .map(|(&(_, kind), Parsed { tally, .. })| match kind {
-                Kind::Inferred => tally.numbers() >= tally.text.count,
-                _ => kind == Kind::Numbers,
-            })
-            .collect();
-        let (numeric, text): (Vec<_>, Vec<_>) = (0..parsed.len()).partition(|&k| is_numeric[k]);
+        let may_be_text = |&k: &usize| {
+            let tally = &parsed[k].tally;
+            match self.wanted[k].1 {
+                Kind::Inferred if self.keeps_codes => tally.text.count > 0 || tally.has_codes(),
+                Kind::Inferred => tally.numbers() < tally.text.count,
+                kind => kind == Kind::Text,
+            }
+        };
+        let candidates: Vec<_> = (0..parsed.len()).filter(may_be_text).collect();
+        let positions: Vec<_> = candidates.iter().map(|&k| self.wanted[k].0).collect();
+        let mut texts = vec![None; parsed.len()];
+        for (k, text) in
+            (candidates.into_iter()).zip(levels::read(&self.body, &positions, self.missing)?)
+        {
+            if self.is_text(k, &parsed[k], &text) {
+                (texts[k], parsed[k].values) = (Some(text), Vec::new());
+            }
+        }
+        let numeric: Vec<_> = (0..parsed.len()).filter(|&k| texts[k].is_none()).collect();
         self.check_for_words(&numeric, &parsed)?;
         self.settle_decimals(&numeric, &mut parsed)?;
-
-        let positions: Vec<_> = text.iter().map(|&k| self.wanted[k].0).collect();
-        text.iter().for_each(|&k| parsed[k].values = Vec::new());
-        let texts = levels::read(&self.body, &positions, self.missing)?;
-        let mut cells: Vec<_> = parsed
-            .iter_mut()
-            .map(|column| Cells::Numbers(std::mem::take(&mut column.values)))
-            .collect();
-        for (k, text) in text.into_iter().zip(texts) {
-            // A column of many numbers and one word is numeric, however often the word comes.
-            if let (Kind::Inferred, Cells::Text { levels, .. }) = (self.wanted[k].1, &text) {
-                let numbers = levels
-                    .iter()
-                    .filter(|level| Cell::of(level.as_bytes()).is_number());
-                if 2 * numbers.count() >= levels.len() {
-                    self.check_for_words(&[k], &parsed)?;
-                }
-            }
-            cells[k] = text;
-        }
-        Ok(cells)
+        let cells = texts.into_iter().zip(parsed);
+        Ok(cells
+            .map(|(text, column)| text.unwrap_or(Cells::Numbers(column.values)))
+            .collect())
     }
 
-    /// Fails at the first word in any of these columns.
-    fn check_for_words(&self, numeric: &[usize], parsed: &[Parsed]) -> Result<(), Problem> {
-        let words = || {
-            numeric
+    /// Whether a column that may be `text` is. One of many numbers and a word is numeric, however
+    /// often the word comes.
+    fn is_text(&mut self, k: usize, Parsed { tally, .. }: &Parsed, text: &Cells) -> bool {
+        let ((at, Kind::Inferred), Cells::Text { levels, .. }) = (self.wanted[k], text) else {
+            return true;
+        };
+        let is_word = |level: &&String| !Cell::of(level.as_bytes()).is_number();
+        let words = levels.iter().filter(is_word).count();
+        if tally.numbers() < tally.text.count && 2 * words > levels.len() {
+            return true;
+        }
+        let repeats = levels.len() <= FEW_LEVELS.min(self.lines.len() / 2);
+        let is_mixed = words > 0 && (repeats || words >= FEW_LEVELS);
+        let has_codes = self.keeps_codes && (is_mixed || (words == 0 && tally.has_codes()));
+        if has_codes {
+            let is_padded = |level: &&String| level.len() > 1 && level.starts_with('0');
+            let example = levels
                 .iter()
-                .map(|&k| (parsed[k].tally.text, k))
-                .filter(|(seen, _)| seen.count > 0)
-        };
-        let Some((seen, k)) = words().min_by_key(|(seen, _)| seen.first) else {
+                .find(is_word)
+                .or(levels.iter().find(is_padded));
+            self.notes.push(format!(
+                "column {:?} is read as text, since it has {:?} among its numbers",
+                self.names[at],
+                example.map_or("", String::as_str)
+            ));
+        }
+        has_codes
+    }
+
+    /// Records the words in these columns.
+    fn check_for_words(&mut self, numeric: &[usize], parsed: &[Parsed]) -> Result<(), Problem> {
+        if numeric.iter().all(|&k| parsed[k].tally.text.count == 0) {
             return Ok(());
-        };
-        let (at, kind) = self.wanted[k];
-        let (line, column, value) = self.cite(at, seen.first);
-        let alongside = words()
-            .filter(|(other, _)| other.first == seen.first)
-            .count();
-        let no_number = numeric.iter().all(|&k| {
-            parsed[k]
-                .values
-                .get(seen.first)
-                .is_none_or(|value| value.is_nan())
-        });
-        Err(if alongside > 1 && no_number {
-            Problem::RowOfText {
-                line,
-                column,
-                value,
-            }
-        } else {
-            Problem::NotANumber {
-                line,
-                column,
-                value,
-                may_be_text: kind == Kind::Inferred && seen.count > 1,
-            }
-        })
+        }
+        let positions: Vec<_> = numeric.iter().map(|&k| self.wanted[k].0).collect();
+        for word in words::find(&self.body, &positions, self.missing)? {
+            let k = numeric[word.column];
+            let (line, column, value) = self.cite(self.wanted[k].0, word.row);
+            self.problems.push(match word.fills_row {
+                true => Problem::RowOfText {
+                    line,
+                    column,
+                    value,
+                },
+                false => Problem::NotANumber {
+                    line,
+                    column,
+                    value,
+                    may_be_text: self.wanted[k].1 == Kind::Inferred
+                        && parsed[k].tally.text.count > 1,
+                },
+            });
+        }
+        Ok(())
     }
 
     /// Finds each column's decimal mark, and reads again those where the other marks thousands.
@@ -110,8 +131,8 @@ impl Reading<'_> {
             (false, true) => Some(Decimal::Comma),
             _ => None,
         };
-        let given = self.decimal;
-        let earlier = |k: usize| Some(self.earlier?[self.wanted[k].0]);
+        let (given, fitted, wanted) = (self.decimal, self.earlier, self.wanted);
+        let earlier = |k: usize| Some(fitted?[wanted[k].0]);
         // Columns that only prove the marks they had in the earlier table say nothing of the rest.
         let news = agreed.filter(|&mark| {
             let is_new = |&k: &usize| earlier(k) != Some(Some(mark));
@@ -119,20 +140,22 @@ impl Reading<'_> {
         });
         let (mut again, mut marks) = (Vec::new(), Vec::new());
         for &k in numeric {
-            let (at, tally) = (self.wanted[k].0, &parsed[k].tally);
+            let (at, tally) = (self.wanted[k].0, parsed[k].tally);
             let (mut others, mut reason) = (agreed, "since others show the decimal mark");
             if let (None, Some(earlier), Some(row)) = (given, earlier(k), tally.first_in_doubt())
                 && news.is_none()
                 && (agreed.is_none() || earlier.is_some_and(|mark| Some(mark) != agreed))
             {
                 if !(self.may_follow)(earlier) {
-                    return Err(self.explain(at, Doubt::Ambiguous(row)));
+                    self.doubt(at, Doubt::Ambiguous(row), &mut parsed[k]);
+                    continue;
                 }
                 (others, reason) = (earlier, "by the decimal mark of the table that was fitted");
             }
-            self.decimals[k] = tally
-                .decimal(given, others, self.body.separator)
-                .map_err(|doubt| self.explain(at, doubt))?;
+            match tally.decimal(given, others, self.body.separator) {
+                Ok(mark) => self.decimals[k] = mark,
+                Err(doubt) => self.doubt(at, doubt, &mut parsed[k]),
+            }
             let Some(mark) = self.decimals[k] else {
                 continue;
             };
@@ -150,7 +173,8 @@ impl Reading<'_> {
         }
         // A fit has settled that these columns hold numbers.
         if self.earlier.is_none() {
-            self.check_one_mark(numeric, parsed)?;
+            self.problems
+                .extend(self.check_one_mark(numeric, parsed).err());
         }
         if !again.is_empty() {
             let (columns, ..) = numbers::read(&self.body, &marks, self.missing)?;
@@ -168,7 +192,9 @@ impl Reading<'_> {
         let proof = |mark| {
             let first =
                 |&k: &usize| Some((self.wanted[k].0, parsed[k].tally.first_to_prove(mark)?));
-            numeric.iter().find_map(first)
+            // A column with both marks has been reported already.
+            let mut settled = numeric.iter().filter(|&&k| self.decimals[k].is_some());
+            settled.find_map(first)
         };
         let (Some(mut usual), Some(mut odd)) = (proof(Decimal::Point), proof(Decimal::Comma))
         else {
@@ -185,6 +211,17 @@ impl Reading<'_> {
             value,
             other: format!("{other:?} in column {other_column:?}"),
         })
+    }
+
+    /// Records that a `column` has no one decimal mark, and blanks it.
+    fn doubt(&mut self, at: usize, doubt: Doubt, column: &mut Parsed) {
+        column.values.fill(f64::NAN);
+        // One option settles every number that reads both ways.
+        let is_ambiguous = |problem: &Problem| matches!(problem, Problem::AmbiguousNumber { .. });
+        let problem = self.explain(at, doubt);
+        if !(is_ambiguous(&problem) && self.problems.iter().any(is_ambiguous)) {
+            self.problems.push(problem);
+        }
     }
 
     fn explain(&self, at: usize, doubt: Doubt) -> Problem {

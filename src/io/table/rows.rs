@@ -151,18 +151,29 @@ pub struct Body<'a> {
 enum Stop {
     Unfinished(u32),
     RunawayQuote(u32),
-    Ragged(u32, usize, String),
+}
+
+/// The most rows of the wrong width that are named.
+const RAGGED: usize = 5;
+
+/// Where the rows lie.
+pub struct Scanned {
+    /// The line of each row that has the table's width.
+    pub lines: Vec<u32>,
+    /// The line on which the text ends.
+    pub last_line: u32,
+    /// What is wrong with the other rows, which are left out.
+    pub problems: Vec<Problem>,
 }
 
 impl<'a> Body<'a> {
     /// Has `fill` work on each piece of the text, and hands the results to `gather` in order, a
     /// few at a time. Results are reused, so `fill` must overwrite.
-    /// Returns the line of each row, and the line on which the text ends.
     pub fn scan<S: Default + Send>(
         &self,
         fill: impl Fn(&mut S, &Grid) + Sync,
         mut gather: impl FnMut(&[S]),
-    ) -> Result<(Vec<u32>, u32), Problem> {
+    ) -> Result<Scanned, Problem> {
         let read = |piece: &'a [u8], grid: &mut Grid<'a>, state: &mut S| {
             let count = self.split(piece, grid)?;
             fill(state, grid);
@@ -170,6 +181,7 @@ impl<'a> Body<'a> {
         };
         let (mut grids, mut states, mut lines) = (Vec::new(), Vec::new(), Vec::new());
         let (mut rest, mut line) = (self.text, self.line);
+        let (mut problems, mut ragged) = (Vec::new(), 0);
         while !rest.is_empty() {
             let pieces = pieces(rest, WAVE * rayon::current_num_threads());
             grids.resize_with(pieces.len(), Grid::default);
@@ -188,7 +200,14 @@ impl<'a> Body<'a> {
                     length = cut(rest, 2 * length);
                     result = read(&rest[..length], &mut grids[done], &mut states[done]);
                 }
-                let count = result.map_err(|stop| self.explain(stop, line))?;
+                let count = result.map_err(|(Stop::Unfinished(at) | Stop::RunawayQuote(at))| {
+                    Problem::OpenQuote { line: line + at }
+                })?;
+                ragged += grids[done].ragged.len();
+                for (at, found, start) in grids[done].ragged.drain(..).take(RAGGED - problems.len())
+                {
+                    problems.push(self.ragged(line + at, found, start));
+                }
                 lines.extend(
                     grids[done]
                         .lines
@@ -202,7 +221,12 @@ impl<'a> Body<'a> {
             }
             gather(&states[..done]);
         }
-        Ok((lines, line))
+        problems.extend((ragged > RAGGED).then(|| Problem::MoreRagged(ragged - RAGGED)));
+        Ok(Scanned {
+            lines,
+            last_line: line,
+            problems,
+        })
     }
 
     /// Cuts a piece into cells, and counts its lines.
@@ -216,8 +240,13 @@ impl<'a> Body<'a> {
             self.separator,
             self.widths.1 == 1,
             |record, place, extent| {
-                self.check(record, place.line, extent)?;
-                grid.push(record, place.line);
+                if self.fits(record, place.line, extent)? {
+                    grid.push(record, place.line);
+                } else {
+                    let cells: Vec<_> = record.iter().take(60).collect();
+                    let start = crate::math::text::excerpt(&cells.join(&self.separator));
+                    grid.ragged.push((place.line, record.len(), start));
+                }
                 Ok(())
             },
         )
@@ -256,8 +285,9 @@ impl<'a> Body<'a> {
         .row_on(line)
     }
 
+    /// Whether a row has the table's width.
     #[inline]
-    fn check(&self, record: &ByteRecord, line: u32, extent: Extent) -> Result<(), Stop> {
+    fn fits(&self, record: &ByteRecord, line: u32, extent: Extent) -> Result<bool, Stop> {
         let (least, most) = self.widths;
         if extent == Extent::Unfinished {
             return Err(Stop::Unfinished(line));
@@ -277,40 +307,26 @@ impl<'a> Body<'a> {
             return Err(Stop::RunawayQuote(line));
         }
         let extra = || (most..record.len()).any(|at| !cell::trim(&record[at]).is_empty());
-        if record.len() < least || extra() {
-            if extent == Extent::SeveralLines {
-                return Err(Stop::RunawayQuote(line));
-            }
-            let cells: Vec<_> = record.iter().take(60).collect();
-            let start = crate::math::text::excerpt(&cells.join(&self.separator));
-            return Err(Stop::Ragged(line, record.len(), start));
+        match record.len() >= least && !extra() {
+            false if extent == Extent::SeveralLines => Err(Stop::RunawayQuote(line)),
+            fits => Ok(fits),
         }
-        Ok(())
     }
 
-    fn explain(&self, stop: Stop, first_line: u32) -> Problem {
-        match stop {
-            Stop::Unfinished(line) | Stop::RunawayQuote(line) => Problem::OpenQuote {
-                line: line + first_line,
+    fn ragged(&self, line: u32, found: usize, start: String) -> Problem {
+        match self.widths {
+            (expected, _) if found < expected => Problem::ShortRow {
+                line,
+                found,
+                expected,
+                start,
             },
-            Stop::Ragged(line, found, start) => {
-                let (line, (least, most)) = (line + first_line, self.widths);
-                if found < least {
-                    Problem::ShortRow {
-                        line,
-                        found,
-                        expected: least,
-                        start,
-                    }
-                } else {
-                    Problem::LongRow {
-                        line,
-                        found,
-                        expected: most,
-                        start,
-                    }
-                }
-            }
+            (_, expected) => Problem::LongRow {
+                line,
+                found,
+                expected,
+                start,
+            },
         }
     }
 }

@@ -30,6 +30,7 @@ pub struct Source {
     /// Whether the first rows prove each [`Decimal`], in any column.
     shown: [bool; 2],
     keep_totals: bool,
+    keeps_codes: bool,
     notes: Vec<String>,
 }
 
@@ -129,6 +130,7 @@ impl Source {
             earlier: None,
             shown,
             keep_totals: options.keep_totals,
+            keeps_codes: false,
             notes,
         })
     }
@@ -151,8 +153,7 @@ impl Source {
     /// The position of the column called `name`, in any letter case if that leaves no doubt.
     pub fn find(&self, name: &str) -> Result<usize, Error> {
         let found = names::find(&self.names, name).and_then(|found| {
-            self.check_names(found.iter().copied())?;
-            Ok(found[0])
+            Problem::all(self.duplicates(found.iter().copied())).map_or(Ok(found[0]), Err)
         });
         found.map_err(|problem| problem.within(&self.name))
     }
@@ -183,8 +184,26 @@ impl Source {
     /// # Panics
     /// If a position is past the last column.
     pub fn read(self, columns: &[(usize, Kind)]) -> Result<Table, Error> {
-        self.parse(columns)
-            .map_err(|problem| problem.within(&self.name))
+        let (table, error) = self.read_past_problems(columns)?;
+        error.map_or(Ok(table), Err)
+    }
+
+    /// [`Self::read`] for a caller that has checks of its own to report in the same run. If there is
+    /// an error beside the table, the rows at fault are left out and the cells at fault are missing.
+    pub(crate) fn read_past_problems(
+        self,
+        columns: &[(usize, Kind)],
+    ) -> Result<(Table, Option<Error>), Error> {
+        let within = |problem: Problem| problem.within(&self.name);
+        let (table, problems) = self.parse(columns).map_err(within)?;
+        Ok((table, Problem::all(problems).map(within)))
+    }
+
+    /// Has columns of codes, such as `1`, `2`, `3+` or `007`, read as text. It suits a caller that
+    /// gives cells back and computes nothing from their size.
+    pub(crate) fn keeping_codes(mut self) -> Self {
+        self.keeps_codes = true;
+        self
     }
 
     /// Reads rows to predict, as [`Self::read`] does but for two things. No row is taken for
@@ -243,19 +262,31 @@ impl Source {
         };
         let columns = self.unnamed.iter().map(kind).enumerate();
         let columns: Vec<_> = columns.filter(|(at, _)| !dropped.contains(at)).collect();
-        let table = self.read(&columns)?;
+        let within = |problem: Problem| problem.within(&self.name);
+        let (table, mut problems) = self.parse(&columns).map_err(within)?;
+        // The cells that could not be read look missing too.
+        let has_words = |problem: &Problem| {
+            matches!(
+                problem,
+                Problem::NotANumber { .. } | Problem::RowOfText { .. } | Problem::TotalsRow { .. }
+            )
+        };
+        let are_gaps_real = !problems.iter().any(has_words);
         let (mut names, mut columns) = (Vec::new(), Vec::new());
         for Column { name, cells, .. } in table.columns {
             if let Cells::Numbers(values) = cells
                 && !values.iter().all(|value| value.is_nan())
             {
-                if let Some(row) = values.iter().position(|value| value.is_nan()) {
-                    let line = table.lines[row];
-                    return Err(Problem::MissingCell { line, column: name }.within(&table.name));
+                if are_gaps_real && let Some(row) = values.iter().position(|value| value.is_nan()) {
+                    let (line, column) = (table.lines[row], name.clone());
+                    problems.push(Problem::MissingCell { line, column });
                 }
                 names.push(name);
                 columns.push(values);
             }
+        }
+        if let Some(problem) = Problem::all(problems) {
+            return Err(within(problem));
         }
         if columns.is_empty() {
             return Err(Problem::Empty.within(&table.name));
@@ -271,26 +302,24 @@ impl Source {
         })
     }
 
-    fn check_names(&self, positions: impl Iterator<Item = usize>) -> Result<(), Problem> {
+    fn duplicates(&self, positions: impl Iterator<Item = usize>) -> Vec<Problem> {
         let mut seen = HashMap::new();
-        for at in positions {
-            if let Some(first) = seen
+        let duplicate = |at: usize| {
+            let first = seen
                 .insert(&self.names[at], at)
-                .filter(|&first| first != at)
-            {
-                let name = self.names[at].clone();
-                return Err(Problem::DuplicateName {
-                    name,
-                    first: first + 1,
-                    second: at + 1,
-                });
-            }
-        }
-        Ok(())
+                .filter(|&first| first != at)?;
+            Some(Problem::DuplicateName {
+                name: self.names[at].clone(),
+                first: first + 1,
+                second: at + 1,
+            })
+        };
+        positions.filter_map(duplicate).collect()
     }
 
-    fn parse(&self, wanted: &[(usize, Kind)]) -> Result<Table, Problem> {
-        self.check_names(wanted.iter().map(|&(at, _)| at))?;
+    /// The table as far as it can be read, and what is wrong with it.
+    fn parse(&self, wanted: &[(usize, Kind)]) -> Result<(Table, Vec<Problem>), Problem> {
+        let mut problems = self.duplicates(wanted.iter().map(|&(at, _)| at));
         let named = self
             .unnamed
             .iter()
@@ -309,7 +338,8 @@ impl Source {
             return Err(Problem::TooManyCells);
         }
         let unmarked: Vec<_> = wanted.iter().map(|&(at, _)| (at, self.decimal)).collect();
-        let (parsed, lines, last_line) = numbers::read(&body, &unmarked, &self.missing)?;
+        let (parsed, scanned) = numbers::read(&body, &unmarked, &self.missing)?;
+        problems.extend(scanned.problems);
         let mut reading = Reading {
             names: &self.names,
             unnamed: &self.unnamed,
@@ -319,8 +349,10 @@ impl Source {
             may_follow: &|earlier| self.may_follow(earlier),
             wanted,
             body,
-            lines,
+            lines: scanned.lines,
             notes: self.notes.clone(),
+            problems,
+            keeps_codes: self.keeps_codes,
             decimals: vec![None; wanted.len()],
         };
         let cells = reading.settle(parsed)?;
@@ -332,21 +364,29 @@ impl Source {
                     cells,
                     decimal: reading.decimals[k],
                 });
-            } else {
-                reading.excuse_unnamed(at, &cells)?;
+            } else if let Err(problem) = reading.excuse_unnamed(at, &cells) {
+                reading.problems.push(problem);
             }
         }
         let Reading {
-            body, lines, notes, ..
-        } = reading;
-        if !self.keep_totals {
-            totals::check(&columns, &lines, last_line, &body)?;
-        }
-        Ok(Table {
-            name: self.name.clone(),
-            columns,
+            body,
             lines,
             notes,
-        })
+            mut problems,
+            ..
+        } = reading;
+        if !self.keep_totals {
+            problems.extend(totals::take(&mut columns, &lines, scanned.last_line, &body));
+        }
+        let name = self.name.clone();
+        Ok((
+            Table {
+                name,
+                columns,
+                lines,
+                notes,
+            },
+            problems,
+        ))
     }
 }

@@ -36,16 +36,32 @@ impl Summary {
     }
 }
 
-/// Fails if the first row, or one of the last, sums or averages the others.
-pub fn check(
+/// The rows that sum or average the others, among the first and the last few. Their numbers become
+/// missing.
+pub fn take(columns: &mut [Column], lines: &[u32], last_line: u32, body: &Body) -> Vec<Problem> {
+    let found = find(columns, lines, last_line, body);
+    for column in columns {
+        if let Cells::Numbers(values) = &mut column.cells {
+            found.iter().for_each(|&(row, _)| values[row] = f64::NAN);
+        }
+    }
+    let problem = |(row, what): (usize, _)| Problem::TotalsRow {
+        line: lines[row],
+        what,
+    };
+    found.into_iter().map(problem).collect()
+}
+
+/// Each such row, and what it holds.
+fn find(
     columns: &[Column],
     lines: &[u32],
     last_line: u32,
     body: &Body,
-) -> Result<(), Problem> {
-    let rows = lines.len();
+) -> Vec<(usize, &'static str)> {
+    let (rows, mut found) = (lines.len(), Vec::new());
     if rows < 5 {
-        return Ok(());
+        return found;
     }
     let foot = (rows - FOOT).max(4);
     let numeric = || {
@@ -101,10 +117,7 @@ pub fn check(
         } else {
             continue;
         };
-        return Err(Problem::TotalsRow {
-            line: lines[row],
-            what,
-        });
+        found.push((row, what));
     }
-    Ok(())
+    found
 }
