@@ -1,8 +1,12 @@
 """Fitting a real table with mixed columns and drawing rows, beside ForestDiffusion and a zuko spline flow.
 
 Each trains on half of the complete rows. Its score is the accuracy with which scikit-learn's extra trees
-tell its rows from the other half, so 0.5 is ideal. ForestDiffusion has its defaults. The spline flow is
-given dequantised columns, stops when held-out rows gain no more, and has its rows rounded and clipped.
+tell its rows from the other half, so 0.5 is ideal. The spline flow is given dequantised columns, stops
+when held-out rows gain no more, and has its rows rounded and clipped.
+
+ForestDiffusion's README names the copies of each row, `duplicate_K`, as the first setting to lower for a
+lighter run, at a possible cost in quality, and advises keeping the 50 noise levels and the trees as they are.
+So it has 20 copies for the default 100, and is otherwise at its defaults.
 """
 
 from __future__ import annotations
@@ -23,10 +27,11 @@ from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from timing import Row, program, run, wanted
 
-TABLES = [("palmerpenguins", "penguins"), ("AER", "CPS1985"), ("AER", "HMDA")]
+TABLES = [("palmerpenguins", "penguins"), ("reshape2", "tips"), ("carData", "Salaries")]
 # Each draws this many times the rows of the test half, and its score is the mean over those.
 DRAWS = 5
 PATIENCE = 20
+COPIES = 20
 
 
 def told_apart(real: Any, made: Any) -> float:
@@ -55,6 +60,7 @@ def forest_diffusion(train: Any, texts: list[int], count: int) -> Any:
     binary = [c for c in texts if train[:, c].max() == 1]
     model = ForestDiffusionModel(
         train,
+        duplicate_K=COPIES,
         bin_indexes=binary,
         cat_indexes=[c for c in texts if c not in binary],
         int_indexes=[c for c in np.flatnonzero(wholes(train)) if c not in texts],

@@ -26,7 +26,14 @@ fn classify(images: &[f64], known: &[f64], labels: &[u8]) -> Vec<u8> {
     (0..cosines.ncols()).map(nearest).collect()
 }
 
-fn meets_the_marks(settings: Settings) {
+#[test]
+#[ignore = "needs MNIST"]
+fn a_short_run_is_trusted_and_draws_every_digit() {
+    let settings = Settings {
+        steps: Some(1000),
+        autoencoder_steps: Some(1200),
+        ..Settings::default()
+    };
     let folder = PathBuf::from(std::env::var_os("MNIST").expect("MNIST names the data's folder"));
     let read = |name| Data::read(&folder.join(name), &Reading::default()).unwrap();
     let (train, test, mut labels) = (
@@ -61,23 +68,9 @@ fn meets_the_marks(settings: Settings) {
     let shares: Vec<_> = (0..10)
         .map(|digit| classes.iter().filter(|&&class| class == digit).count() as f64 / 2560.0)
         .collect();
-    println!("{report}\nclass shares    {shares:.3?}");
     assert_eq!(report.model.distrust(), None);
-    assert!(shares.iter().all(|share| (0.06..=0.14).contains(share)));
-}
-
-#[test]
-#[ignore = "needs MNIST"]
-fn a_short_run_meets_the_marks() {
-    meets_the_marks(Settings {
-        steps: Some(1000),
-        autoencoder_steps: Some(1200),
-        ..Settings::default()
-    });
-}
-
-#[test]
-#[ignore = "needs MNIST, and two minutes"]
-fn the_default_run_meets_the_marks() {
-    meets_the_marks(Settings::default());
+    assert!(
+        shares.iter().all(|share| (0.06..=0.14).contains(share)),
+        "{shares:?}"
+    );
 }

@@ -285,20 +285,16 @@ fn draws_follow_the_softmax_of_the_logits() {
     }
 }
 
-/// The default model, on this project's manual, against counts of pairs of bytes.
+/// The default model against counts of pairs of bytes. `TINYSTORIES` names a folder with the start
+/// of that data set's training text.
 #[test]
-#[ignore = "takes half a minute of two cores"]
+#[ignore = "needs TinyStories, and half a minute of two cores"]
 fn the_defaults_beat_a_table_of_pairs_on_prose() {
-    let pages = fs::read_dir(in_repository("docs"))
-        .unwrap()
-        .map(|page| page.unwrap().path());
-    let mut pages =
-        Vec::from_iter(pages.filter(|page| page.extension().is_some_and(|end| end == "md")));
-    pages.sort();
+    let folder = std::env::var_os("TINYSTORIES").expect("TINYSTORIES names the data's folder");
+    let stories = fs::read_to_string(Path::new(&folder).join("train_v1_head.txt")).unwrap();
     let mut texts = [String::new(), String::new()];
-    let manual = String::from_iter(pages.iter().map(|page| fs::read_to_string(page).unwrap()));
-    for (n, line) in manual.split_inclusive('\n').enumerate() {
-        texts[usize::from(n / 5 % 10 == 0)] += line;
+    for (n, story) in stories.split("<|endoftext|>").take(400).enumerate() {
+        texts[usize::from(n % 10 == 0)] += story;
     }
     let mut counts = vec![[0.02_f64; 256]; 256];
     for pair in texts[0].as_bytes().windows(2) {
@@ -321,6 +317,5 @@ fn the_defaults_beat_a_table_of_pairs_on_prose() {
         .finish(&mut Silent, &mut |_| {})
         .unwrap()
         .validation_loss;
-    println!("{loss:.3} nats a byte, against {pairs:.3} for pairs");
-    assert!(loss < pairs - 0.2);
+    assert!(loss < pairs - 0.2, "{loss} nats a byte, against {pairs}");
 }
