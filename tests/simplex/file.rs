@@ -53,8 +53,8 @@ fn a_faulty_file_is_refused_with_the_reason() {
         ("states = 100000\nrates = {}", "from 2 to 256"),
         ("rates = { a = { b = 1 } }", "list the names in states"),
         (
-            &format!("{pair}\ninitial = [1, 0]"),
-            "p2 must be above zero",
+            &format!("{pair}\ninitial = [1.1, -0.1]"),
+            "p2 must not be negative",
         ),
         (&format!("{pair}\ninitial = [1, 2]"), "sum to 3"),
         (&format!("{pair}\nmean = 'harmonic'"), "\"geometric\""),

@@ -1,5 +1,6 @@
 //! The equations as they are written, with dense matrices and finite differences.
 
+use std::array::from_fn;
 use wasserflow::simplex::Mean;
 
 /// A triangle whose stationary law is known.
@@ -40,7 +41,7 @@ impl<const N: usize> Oracle<N> {
     pub fn pdet(&self, p: [f64; N]) -> f64 {
         let mut a = self.mobility(p).map(|row| row.map(|k| k + 1.0 / N as f64));
         for (k, i) in (0..N).flat_map(|k| (k + 1..N).map(move |i| (k, i))) {
-            a[i] = std::array::from_fn(|j| a[i][j] - a[i][k] / a[k][k] * a[k][j]);
+            a[i] = from_fn(|j| a[i][j] - a[i][k] / a[k][k] * a[k][j]);
         }
         (0..N).map(|k| a[k][k]).product()
     }
@@ -55,7 +56,7 @@ impl<const N: usize> Oracle<N> {
     /// `-K∇ψ + ε (div K - ½ K ∇log pdet K)`, for the default `ψ`.
     pub fn drift(&self, p: [f64; N], noise: f64) -> [f64; N] {
         let slope = |j: usize, f: &dyn Fn([f64; N]) -> f64| {
-            let moved = |by: f64| std::array::from_fn(|m| p[m] + if m == j { by } else { 0.0 });
+            let moved = |by: f64| from_fn(|m| p[m] + if m == j { by } else { 0.0 });
             (f(moved(1e-6)) - f(moved(-1e-6))) / 2e-6
         };
         let potential = |p| self.divergence(p) + 0.5 * noise * self.pdet(p).ln();
@@ -63,34 +64,55 @@ impl<const N: usize> Oracle<N> {
             noise * slope(j, &|p| self.mobility(p)[i][j])
                 - self.mobility(p)[i][j] * slope(j, &potential)
         };
-        std::array::from_fn(|i| (0..N).map(|j| term(i, j)).sum())
+        from_fn(|i| (0..N).map(|j| term(i, j)).sum())
     }
 
-    /// The solution of `p' = Qᵀp`, by the exponential's series.
-    pub fn master(&self, mut p: [f64; N], time: f64) -> [f64; N] {
-        for _ in 0..20 {
-            let mut term = p;
-            for order in 1..20 {
-                let flow =
-                    |i: usize, j: usize| term[j] * self.rates[j][i] - term[i] * self.rates[i][j];
-                term = std::array::from_fn(|i| {
-                    (0..N).map(|j| flow(i, j)).sum::<f64>() * time / f64::from(20 * order)
-                });
-                p = std::array::from_fn(|i| p[i] + term[i]);
-            }
+    /// The solution of `p' = Qᵀp`, by squaring the transition matrix of a very short time.
+    pub fn master(&self, p: [f64; N], time: f64) -> [f64; N] {
+        let times = |p: [f64; N], matrix: [[f64; N]; N]| {
+            let row: [f64; N] = from_fn(|j| (0..N).map(|i| p[i] * matrix[i][j]).sum());
+            row.map(|x| x / row.iter().sum::<f64>())
+        };
+        let short = time / 2_f64.powi(60);
+        let mut matrix: [[f64; N]; N] =
+            from_fn(|i| from_fn(|j| f64::from(i == j) + short * self.rates[i][j]));
+        for _ in 0..60 {
+            matrix = matrix.map(|row| times(row, matrix));
         }
-        p
+        times(p, matrix)
+    }
+}
+
+/// The triangle of [`RATES`], with both rates between its first two states multiplied.
+pub fn stiffened(factor: f64) -> Oracle<3> {
+    let mut rates = RATES;
+    (rates[0][1], rates[1][0]) = (factor * rates[0][1], factor * rates[1][0]);
+    Oracle {
+        rates,
+        law: LAW,
+        mean: Mean::Logarithmic,
     }
 }
 
 /// The means and standard deviations under `exp(-ψ/ε) / √pdet K` on the triangle of [`RATES`]. The
 /// midpoint rule is taken in angles, which smooths the density at the edges.
 pub fn quadrature(mean: Mean, noise: f64, energy: impl Fn(f64, [f64; 3]) -> f64) -> [[f64; 3]; 2] {
-    let oracle = Oracle {
-        rates: RATES,
-        law: LAW,
-        mean,
-    };
+    quadrature_of(
+        &Oracle {
+            mean,
+            ..stiffened(1.0)
+        },
+        noise,
+        energy,
+    )
+}
+
+/// [`quadrature`] for any triangle.
+pub fn quadrature_of(
+    oracle: &Oracle<3>,
+    noise: f64,
+    energy: impl Fn(f64, [f64; 3]) -> f64,
+) -> [[f64; 3]; 2] {
     let angles = || (0..200).map(|k| (f64::from(k) + 0.5) * std::f64::consts::PI / 400.0);
     let mut sums = [[0.0; 3]; 3];
     for (u, v) in angles().flat_map(|u| angles().map(move |v| (u, v))) {
@@ -100,12 +122,12 @@ pub fn quadrature(mean: Mean, noise: f64, energy: impl Fn(f64, [f64; 3]) -> f64)
         let weight =
             area * (-energy(oracle.divergence(p), p) / noise).exp() / oracle.pdet(p).sqrt();
         for (sums, power) in sums.iter_mut().zip(0..) {
-            *sums = std::array::from_fn(|i| sums[i] + weight * p[i].powi(power));
+            *sums = from_fn(|i| sums[i] + weight * p[i].powi(power));
         }
     }
     let centre = sums[1].map(|sum| sum / sums[0][0]);
     [
         centre,
-        std::array::from_fn(|i| (sums[2][i] / sums[0][0] - centre[i].powi(2)).sqrt()),
+        from_fn(|i| (sums[2][i] / sums[0][0] - centre[i].powi(2)).sqrt()),
     ]
 }

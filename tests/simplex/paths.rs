@@ -1,10 +1,10 @@
 //! Many paths, with the step chosen for them.
 
-use crate::oracle::{LAW, MEANS, Oracle, RATES, quadrature};
+use crate::oracle::{MEANS, RATES, quadrature, quadrature_of, stiffened};
 use crate::within;
 use std::ops::ControlFlow;
 use wasserflow::monitor::{Progress, Silent};
-use wasserflow::simplex::{Error, Mean, Problem, ProblemFile, Settings, Solution, simulate};
+use wasserflow::simplex::{Error, Problem, ProblemFile, Settings, Solution, simulate};
 
 fn problem(text: &str) -> Problem {
     ProblemFile::parse(text, "p.toml")
@@ -16,7 +16,7 @@ fn triangle(keys: &str) -> Problem {
     problem(&format!("rates = {RATES:?}\n{keys}"))
 }
 
-/// A trusted run, in which every point is inside the simplex.
+/// A trusted run, in which every point is on the simplex.
 fn run(problem: &Problem, paths: usize) -> Solution {
     let solution = simulate(
         problem,
@@ -27,7 +27,6 @@ fn run(problem: &Problem, paths: usize) -> Solution {
         &mut Silent,
     )
     .unwrap();
-    println!("{:?}", solution.diagnostics);
     assert_eq!(solution.distrust, None);
     for p in solution
         .snapshots
@@ -35,7 +34,7 @@ fn run(problem: &Problem, paths: usize) -> Solution {
         .flat_map(|at| at.points.chunks(problem.states()))
     {
         assert!(
-            p.iter().all(|&p| p > 0.0) && (p.iter().sum::<f64>() - 1.0).abs() < 1e-14,
+            p.iter().all(|&p| p >= 0.0) && (p.iter().sum::<f64>() - 1.0).abs() < 1e-14,
             "{p:?}"
         );
     }
@@ -43,21 +42,98 @@ fn run(problem: &Problem, paths: usize) -> Solution {
 }
 
 #[test]
-fn with_no_noise_the_path_is_the_master_equations() {
-    let oracle = Oracle {
-        rates: RATES,
-        law: LAW,
-        mean: Mean::Logarithmic,
-    };
-    let problem = triangle("noise = 0\ninitial = [1e-12, 1e-12, 1]\nt_end = 2");
-    let solution = run(&problem, 100);
-    assert_eq!(
-        (solution.diagnostics.paths, solution.snapshots.len()),
-        (1, 101)
-    );
-    for at in &solution.snapshots {
-        within(1e-5, &at.mean, &oracle.master([0.0, 0.0, 1.0], at.time));
+fn with_no_noise_the_path_is_the_master_equations_at_any_stiffness() {
+    for (factor, start) in [
+        (1.0, [0.0, 0.0, 1.0]),
+        (1e3, [1.0, 0.0, 0.0]),
+        (1e9, [0.0, 0.5, 0.5]),
+    ] {
+        let oracle = stiffened(factor);
+        let keys = format!("rates = {:?}\ninitial = {start:?}", oracle.rates);
+        let solution = run(&problem(&format!("{keys}\nnoise = 0\nt_end = 2")), 100);
+        assert_eq!(
+            (solution.diagnostics.paths, solution.snapshots.len()),
+            (1, 101)
+        );
+        assert!(solution.diagnostics.steps < 2000);
+        for at in &solution.snapshots {
+            within(1e-7, &at.mean, &oracle.master(start, at.time));
+        }
     }
+}
+
+/// With two like states and the geometric mean, `p' = √(pq) ln(q/p)`. It leaves zero in a finite
+/// time, which the quadrature finds with `p = sin² u`.
+#[test]
+fn with_no_noise_the_geometric_mean_leaves_a_corner_on_time() {
+    let width = std::f64::consts::FRAC_PI_6 / 1e5;
+    let angles = (0..100_000).map(|k| (f64::from(k) + 0.5) * width);
+    let time: f64 = angles.map(|u| -width / u.tan().ln()).sum();
+    let keys = "rates = [[0, 1], [1, 0]]\nmean = 'geometric'\nnoise = 0\ninitial = [0, 1]";
+    let end = run(&problem(&format!("{keys}\nt_end = {time}")), 1)
+        .snapshots
+        .pop();
+    within(2e-6, &end.unwrap().mean, &[0.25, 0.75]);
+}
+
+/// With weak noise the mean follows the master equation. From `π` the covariance is
+/// `Σ - exp(Qᵀt) Σ exp(Qt)`, where `Σ = ε (diag π - ππᵀ)`.
+#[test]
+fn stiff_rates_take_few_steps_and_keep_the_slow_motion() {
+    let corners = [[1.0, 0.0, 0.0], [0.0, 1.0, 0.0], [0.0, 0.0, 1.0]];
+    for factor in [1e3, 1e6] {
+        let (oracle, noise) = (stiffened(factor), 0.001);
+        let keys = format!(
+            "rates = {:?}\nnoise = {noise}\nt_end = 1\ntimes = [0.1, 0.3]",
+            oracle.rates
+        );
+        let [relaxing, spreading] = ["initial = [0.1, 0.1, 0.8]", ""]
+            .map(|start| run(&problem(&format!("{keys}\n{start}")), 2048));
+        assert!(relaxing.diagnostics.steps < 30_000);
+        for (relaxing, spreading) in relaxing.snapshots.iter().zip(&spreading.snapshots) {
+            within(
+                0.002,
+                &relaxing.mean,
+                &oracle.master([0.1, 0.1, 0.8], relaxing.time),
+            );
+            let (law, ends) = (
+                oracle.law,
+                corners.map(|p| oracle.master(p, spreading.time)),
+            );
+            let kept = |i: usize| (0..3).map(|j| law[j] * ends[j][i].powi(2)).sum::<f64>();
+            let exact = [0, 1, 2].map(|i| (noise * (law[i] - kept(i))).sqrt());
+            within(0.0009, &spreading.deviation, &exact);
+        }
+    }
+}
+
+#[test]
+fn stiff_rates_and_strong_noise_end_in_the_moments_of_a_quadrature() {
+    let oracle = stiffened(1e6);
+    let keys = format!(
+        "rates = {:?}\nnoise = 0.2\nt_end = 4\ntimes = [4]",
+        oracle.rates
+    );
+    let end = run(&problem(&keys), 4096).snapshots.pop().unwrap();
+    let [centre, deviation] = quadrature_of(&oracle, 0.2, |kl, _| kl);
+    within(0.012, &end.mean, &centre);
+    within(0.008, &end.deviation, &deviation);
+}
+
+/// These paths cross the barrier many times, but would not if their one mode were slowed.
+#[test]
+fn a_fast_mode_behind_a_barrier_is_not_slowed() {
+    let keys = "rates = [[0, 1e9], [1e9, 0]]\nfree_energy = '200*((p1 - 0.5)^2 - 0.09)^2'";
+    let problem = problem(&format!(
+        "{keys}\nnoise = 0.1\ninitial = [0.8, 0.2]\nt_end = 1\ntimes = [1]"
+    ));
+    let settings = Settings {
+        step: Some(1e-3),
+        paths: 1,
+        ..Settings::default()
+    };
+    let why = simulate(&problem, &settings, &mut Silent).unwrap().distrust;
+    assert!(why.unwrap().reason.contains("of them are refused"));
 }
 
 #[test]
@@ -112,14 +188,23 @@ fn the_way_to_equilibrium_is_right_too_when_it_is_fast() {
 }
 
 #[test]
-fn a_start_next_to_a_corner_is_left() {
-    let means = |small: f64| {
-        let keys = format!(
-            "noise = 0.01\ninitial = [1, {small:e}, {small:e}]\nt_end = 0.5\ntimes = [0.5]"
-        );
-        run(&triangle(&keys), 2048).snapshots.pop().unwrap().mean
-    };
-    within(0.008, &means(1e-12), &means(1e-3));
+fn a_start_in_a_corner_or_on_a_face_is_the_limit_of_starts_near_it() {
+    for (mean, start) in [
+        ("logarithmic", [1.0, 0.0, 0.0]),
+        ("geometric", [0.0, 0.0, 1.0]),
+        ("arithmetic", [0.0, 0.5, 0.5]),
+    ] {
+        let [on, near] = [start, start.map(|p: f64| p.max(1e-4))].map(|start| {
+            let keys = format!("mean = '{mean}'\nnoise = 0.01\ninitial = {start:?}");
+            run(
+                &triangle(&format!("{keys}\nt_end = 0.2\ntimes = [0, 0.2]")),
+                1024,
+            )
+            .snapshots
+        });
+        assert_eq!(on[0].mean, start);
+        within(0.008, &on[1].mean, &near[1].mean);
+    }
 }
 
 #[test]
@@ -159,12 +244,7 @@ fn what_cannot_be_vouched_for_is_distrusted_with_its_cause() {
     };
     for (keys, step, words) in [
         (
-            "noise = 1\nt_end = 1\ntimes = [1]",
-            Some(0.1),
-            "of them are refused",
-        ),
-        (
-            "noise = 0\ninitial = [0.1, 0.1, 0.8]\nt_end = 1",
+            "noise = 1e-4\ninitial = [0.1, 0.1, 0.8]\nt_end = 4",
             Some(0.01),
             "over the tolerance",
         ),

@@ -178,10 +178,8 @@ fn initial(scope: &mut Scope, given: &Value<'_>, states: &[String]) -> Result<Ve
         true => scope.by_name(given, states.len())?,
         false => scope.numbers(given, [states.len(); 2], Scope::number)?,
     };
-    if let Some((_, state)) = point.iter().zip(states).find(|(p, _)| **p < 1e-300) {
-        return Err(given.error(format_args!(
-            "paths stay inside the simplex, so {state} must be above zero; 1e-6 will do"
-        )));
+    if let Some((_, state)) = point.iter().zip(states).find(|(p, _)| **p < 0.0) {
+        return Err(given.error(format_args!("{state} must not be negative")));
     }
     match point.iter().sum::<f64>() {
         total @ 0.98..=1.02 => Ok(point.iter().map(|p| p / total).collect()),

@@ -1,7 +1,7 @@
 //! Many paths of the Wasserstein diffusion on a Markov chain's probability simplex.
 //!
-//! The equation and its step are in [`core::simplex`](crate::core::simplex). This module chooses
-//! the step's length, runs paths in SIMD lanes on all threads, and judges the result.
+//! The equation is in [`core::simplex`](crate::core::simplex). This module chooses the steps,
+//! however stiff the rates, runs paths in SIMD lanes on all threads, and judges the result.
 //!
 //! ```
 //! use wasserflow::monitor::Silent;

@@ -21,18 +21,10 @@ impl<S: Simd> Batch<S> {
         Self { register, simd }
     }
 
+    /// Another number on the same instructions.
     #[inline(always)]
-    pub fn fill(batches: &mut [Self], registers: &[Register]) {
-        for (batch, register) in batches.iter_mut().zip(registers) {
-            batch.register = *register;
-        }
-    }
-
-    #[inline(always)]
-    pub fn spill(batches: &[Self], registers: &mut [Register]) {
-        for (batch, register) in batches.iter().zip(registers) {
-            *register = batch.register;
-        }
+    pub fn with(self, register: Register) -> Self {
+        Self::new(self.simd, register)
     }
 
     #[inline(always)]

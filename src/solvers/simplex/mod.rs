@@ -1,65 +1,23 @@
 //! Many paths of the Wasserstein diffusion on a Markov chain's probability simplex.
 //!
-//! The equation and its step are in [`core::simplex`](crate::core::simplex). This module chooses
-//! the step's length, runs paths in SIMD lanes on all threads, and judges the result.
+//! The equation is in [`core::simplex`](crate::core::simplex). This module chooses the steps,
+//! however stiff the rates, runs paths in SIMD lanes on all threads, and judges the result.
 
 mod batch;
 mod bundle;
+mod elimination;
+mod geometry;
+mod noiseless;
+mod pilot;
 mod problem;
 mod run;
+mod schedule;
+mod settings;
 mod solution;
+mod walker;
 
 pub use problem::{Chain, Problem};
 pub use run::simulate;
+pub use settings::{Error, Settings};
 pub use solution::{Diagnostics, Snapshot, Solution};
 pub use wasserflow_core::simplex::{Fault, Mean};
-
-use crate::math::monitor::Cancelled;
-
-/// How to simulate. The defaults need no tuning.
-#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-pub struct Settings {
-    /// How many paths. With no noise there is one.
-    pub paths: usize,
-    /// The same seed gives the same bits at any thread count.
-    pub seed: u64,
-    /// The largest [`Diagnostics::step_error`] that is trusted.
-    pub tolerance: f64,
-    /// The longest time step, if it is not to be chosen. It is judged all the same.
-    pub step: Option<f64>,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            paths: 4096,
-            seed: 0,
-            tolerance: 0.02,
-            step: None,
-        }
-    }
-}
-
-/// Why there is no solution at all. One that cannot be vouched for is not an error: see
-/// [`Solution::distrust`].
-#[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    /// The problem or the settings are unusable.
-    #[error("{0}")]
-    Invalid(String),
-    /// The core refused the chain or the step.
-    #[error(transparent)]
-    Fault(#[from] Fault),
-    /// The monitor stopped the run.
-    #[error(transparent)]
-    Cancelled(#[from] Cancelled),
-}
-
-/// [`Error::Invalid`] with `complaint`, unless `holds`.
-fn require(holds: bool, complaint: impl std::fmt::Display) -> Result<(), Error> {
-    match holds {
-        true => Ok(()),
-        false => Err(Error::Invalid(complaint.to_string())),
-    }
-}

@@ -1,14 +1,16 @@
 //! What is to be simulated.
 
-use super::{Error, Fault, Mean, require};
+use super::settings::require;
+use super::{Error, Fault, Mean};
 use crate::compute::expression::Function;
-use wasserflow_core::simplex::{Dynamics, balance};
+use wasserflow_core::simplex::balance;
 
 /// A connected, reversible Markov chain.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Chain {
     stationary: Vec<f64>,
-    conductance: Vec<f64>,
+    /// The two states of each edge, and its conductance `ω`.
+    pub(super) edges: Vec<([usize; 2], f64)>,
 }
 
 impl Chain {
@@ -21,10 +23,11 @@ impl Chain {
         let mut stationary = vec![0.0; rates.len().isqrt()];
         let mut conductance = vec![0.0; rates.len()];
         balance(rates, &mut stationary, &mut conductance)?;
-        Ok(Self {
-            stationary,
-            conductance,
-        })
+        let n = stationary.len();
+        let pairs = (0..n).flat_map(|i| (i + 1..n).map(move |j| [i, j]));
+        let edges = pairs.map(|[i, j]| ([i, j], conductance[i * n + j]));
+        let edges = edges.filter(|edge| edge.1 > 0.0).collect();
+        Ok(Self { stationary, edges })
     }
 
     /// The stationary law, `π`.
@@ -44,7 +47,7 @@ pub struct Problem {
     pub noise: f64,
     /// `ψ`, as a function of the probabilities, if it is not `KL(p‖π)`.
     pub free_energy: Option<Function>,
-    /// Probabilities above zero that sum to one.
+    /// Probabilities that sum to one. A start with zeros is the limit of starts near it.
     pub initial: Vec<f64>,
     /// When to stop.
     pub t_end: f64,
@@ -72,26 +75,19 @@ impl Problem {
             format_args!("there are {n} states; the limit is {most}"),
         )?;
         crate::math::times::check_times(&self.times, self.t_end).map_err(Error::Invalid)?;
-        self.dynamics(self.t_end).check()?;
+        require(
+            self.noise.is_finite() && self.noise >= 0.0,
+            "the noise must be finite and not negative",
+        )?;
         let inputs = self.free_energy.as_ref().map_or(n, Function::dim);
         require(
             self.initial.len() == n && inputs == n,
             format_args!("the start and the free energy must each have the chain's {n} states"),
         )?;
-        let inside = self.initial.iter().all(|&p| p.is_normal() && p > 0.0);
-        match inside && (self.initial.iter().sum::<f64>() - 1.0).abs() <= 1e-9 {
-            true => Ok(()),
-            false => Err(Fault::Point.into()),
-        }
-    }
-
-    pub(super) fn dynamics(&self, step: f64) -> Dynamics<'_, f64> {
-        Dynamics {
-            stationary: &self.chain.stationary,
-            conductance: &self.chain.conductance,
-            mean: self.mean,
-            noise: self.noise,
-            step,
-        }
+        let total: f64 = self.initial.iter().sum();
+        require(
+            self.initial.iter().all(|&p| p >= 0.0) && (total - 1.0).abs() <= 1e-9,
+            "the start's probabilities must not be negative, and must sum to one",
+        )
     }
 }

@@ -55,29 +55,42 @@ pub(super) enum Cause {
     Inaccurate(f64),
 }
 
-impl Cause {
-    /// The verdict on a run that is in doubt from this `time`, and whose step `is_given` or chosen.
-    pub(super) fn at(self, time: f64, is_given: bool) -> Distrust {
-        let reason = match self {
-            Self::NotFinite => "the free energy is not finite where there are paths".into(),
-            Self::Boundary => "the path runs into the boundary of the simplex".into(),
-            Self::Rejections(share) => {
+/// What is added to a standard deviation to make the unit of error, since there may be no noise.
+pub(super) const FLOOR: f64 = 1e-3;
+
+/// The first output time that is in doubt, and why.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Doubt {
+    pub time: f64,
+    pub cause: Cause,
+}
+
+/// The paths at each output time that was reached, a row a path, and how they were judged.
+pub(super) type Paths = (Vec<Matrix>, Diagnostics, Option<Doubt>);
+
+impl Doubt {
+    /// The verdict on a run whose step `is_given` or chosen.
+    pub(super) fn verdict(self, is_given: bool) -> Distrust {
+        let reason = match self.cause {
+            Cause::NotFinite => "the free energy is not finite where there are paths".into(),
+            Cause::Boundary => "the path runs into the boundary of the simplex".into(),
+            Cause::Rejections(share) => {
                 format!(
                     "the steps are too long: {:.1}% of them are refused",
                     100.0 * share
                 )
             }
-            Self::Inaccurate(error) => {
+            Cause::Inaccurate(error) => {
                 format!("the steps are too long: their error, {error:.3}, is over the tolerance")
             }
         };
-        let remedy = match self {
-            Self::NotFinite => "it and its gradient must be defined all over the simplex",
+        let remedy = match self.cause {
+            Cause::NotFinite => "it and its gradient must be defined all over the simplex",
             _ if is_given => "shorten --step, or leave it out",
-            Self::Boundary => "end earlier, add noise, or add kl to the free energy",
-            _ => "end earlier, slow the fastest rates, or start further from the boundary",
+            Cause::Boundary => "end earlier, add noise, or add kl to the free energy",
+            _ => "end earlier, lower the noise, or raise --tolerance",
         };
-        Distrust::new(format!("by t = {}, {reason}", plain(time)), remedy)
+        Distrust::new(format!("by t = {}, {reason}", plain(self.time)), remedy)
     }
 }
 
@@ -93,7 +106,7 @@ pub struct Diagnostics {
     /// The largest share of proposals refused between two output times.
     pub rejections: f64,
     /// The largest change in a mean or a standard deviation that steps four times as long make,
-    /// beyond sampling error. Its unit is the standard deviation plus 0.001.
+    /// beyond sampling error; with no noise, that a tolerance 100 times as loose makes. Its unit is the standard deviation plus 0.001.
     pub step_error: f64,
     /// The first output time that is in doubt, if one is.
     pub doubted_from: Option<f64>,
