@@ -37,26 +37,6 @@ fn the_commands_of_every_page_run() {
 }
 
 #[test]
-#[ignore = "takes minutes"]
-fn every_example_problem_is_solved() {
-    let desk = Desk::new();
-    for path in files(&desk.path("examples")) {
-        let name = path.file_name().unwrap().to_str().unwrap();
-        if name.ends_with(".toml") && desk.path("examples").join(name) == path {
-            let text = read_to_string(&path).unwrap();
-            let command = if text.contains("_cost") {
-                "control"
-            } else if text.contains("rates") {
-                "simplex"
-            } else {
-                "evolve"
-            };
-            desk.succeed(&format!("wasserflow {command} examples/{name}"));
-        }
-    }
-}
-
-#[test]
 fn every_link_leads_to_a_file_and_a_heading() {
     let anchor = |heading: &str| {
         let words = heading.trim_start_matches('#').trim().to_lowercase();

@@ -33,7 +33,7 @@ SOLVERS = {
     ),
     "simplex": (lambda: wasserflow.simplex(EXAMPLES / "three_states.toml", paths=32), lambda run: run.paths),
     "flow": (
-        lambda: wasserflow.flow(pd.read_csv(EXAMPLES / "cross.csv"), steps=200, allow_untrusted=True),
+        lambda: wasserflow.flow(pd.read_csv(EXAMPLES / "cross.csv"), steps=200),
         lambda model: model.generate(50, seed=1),
     ),
     "lm": (

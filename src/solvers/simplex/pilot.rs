@@ -5,7 +5,7 @@
 
 use super::bundle::Ensemble;
 use super::elimination::modes;
-use super::schedule::{self, Grid, Leg, STRIDE, Step};
+use super::schedule::{self, Grid, Leg, Longest, STRIDE, Step};
 use super::solution::{Cause, Doubt, FLOOR, Paths};
 use super::{Diagnostics, Error, Problem, Settings};
 use crate::compute::expression::BATCH;
@@ -31,7 +31,7 @@ const RELAXATIONS: [f64; 2] = [2.0, 4.0];
 pub(super) fn test(
     problem: &Problem,
     start: &[f64],
-    longest: f64,
+    longest: &Longest,
     may_slow: bool,
     settings: &Settings,
     monitor: &mut dyn Monitor,
@@ -41,7 +41,7 @@ pub(super) fn test(
     let (mut clouds, mut legs, mut worst, mut doubt) =
         (Vec::new(), Vec::new(), Diagnostics::default(), None);
     let mut tunings = [(); 2].map(|()| Tuning::new(start.len(), may_slow));
-    let (times, mut now, mut has_slowed) = (problem.output_times(), 0.0, false);
+    let (times, mut now) = (problem.output_times(), 0.0);
     let parting = PARTING * times[usize::from(times[0] == 0.0)];
     for time in times {
         let (span, mut rejections) = (time - now, 0.0);
@@ -76,12 +76,11 @@ pub(super) fn test(
                 tunings[track].learn(&pilot, track, &leg, step, &rates[track])
             });
             rejections += refused[0] * (end - now) / span;
-            has_slowed |= limits[0][0] < length;
             (now, worst.step) = (end, worst.step.max(length));
             legs.push(leg);
         }
         let points = pilot.cloud(0);
-        let error = gap(&points, &pilot.cloud(1), has_slowed);
+        let error = gap(&points, &pilot.cloud(1));
         clouds.push(points);
         worst.steps = pilot.steps;
         worst.rejections = worst.rejections.max(rejections);
@@ -175,10 +174,7 @@ impl Tuning {
 
 /// [`Diagnostics::step_error`] at one time. Paths and shadows are compared in pairs, which removes
 /// most of the sampling error; four standard errors of what is left are taken off.
-///
-/// A slowed mode may still be on its way out of a corner, where path and shadow agree to within
-/// [`FLOOR`] however far both lag. So if any `has_slowed`, small probabilities are held to their size.
-fn gap(paths: &Matrix, shadows: &Matrix, has_slowed: bool) -> f64 {
+fn gap(paths: &Matrix, shadows: &Matrix) -> f64 {
     let count = paths.height() as f64;
     let beyond_noise = |[sum, square]: [f64; 2]| {
         let variance = (square / count - (sum / count).powi(2)).max(0.0);
@@ -195,12 +191,7 @@ fn gap(paths: &Matrix, shadows: &Matrix, has_slowed: bool) -> f64 {
                 *sums = [sums[0] + change, sums[1] + change * change];
             }
         }
-        let unit = variance.sqrt()
-            + if has_slowed {
-                FLOOR.min(centres[i])
-            } else {
-                FLOOR
-            };
+        let unit = variance.sqrt() + FLOOR;
         (beyond_noise(sums[0]) / unit).max(beyond_noise(sums[1]) / (2.0 * unit * unit))
     };
     (0..paths.width).map(of_state).fold(0.0, f64::max)

@@ -2,6 +2,7 @@
 
 use super::bundle::Ensemble;
 use super::pilot::{self, PILOT, REJECTIONS};
+use super::schedule::Longest;
 use super::settings::require;
 use super::solution::{Cause, Doubt, Paths};
 use super::{Error, Problem, Settings, Snapshot, Solution, noiseless};
@@ -72,19 +73,28 @@ fn with_noise(
 
     // A slowed mode would wait behind a barrier that it should have crossed, and so would its shadow.
     let (may_slow, shortest) = (problem.is_convex(), problem.t_end / STEPS[1]);
-    let mut step = settings.step.unwrap_or(problem.t_end / STEPS[0]);
+    let first = settings.step.unwrap_or(problem.t_end / STEPS[0]);
+    let mut longest = Longest(vec![[problem.t_end, first]]);
     let ((mut clouds, diagnostics, mut doubt), legs) = loop {
-        let tested = pilot::test(problem, &start, step, may_slow, settings, monitor)?;
-        // Rejections fall as the root of the step, and the error at best as the step.
-        let excess = match tested.0.2.map(|doubt| doubt.cause) {
-            Some(Cause::Rejections(share)) => (share / REJECTIONS).powi(2),
-            Some(Cause::Inaccurate(error)) => error / settings.tolerance,
-            _ => 0.0,
+        let tested = pilot::test(problem, &start, &longest, may_slow, settings, monitor)?;
+        let Some(Doubt { time, cause }) = tested.0.2 else {
+            break tested;
         };
-        if excess == 0.0 || settings.step.is_some() || step <= shortest {
+        // Rejections fall as the root of the step, and the error at best as the step.
+        let excess = match cause {
+            Cause::Rejections(share) => (share / REJECTIONS).powi(2),
+            Cause::Inaccurate(error) => error / settings.tolerance,
+            Cause::NotFinite | Cause::Boundary => break tested,
+        };
+        let step = longest.at(time);
+        if settings.step.is_some() || step <= shortest {
             break tested;
         }
-        step = (step / (1.5 * excess).clamp(2.0, 8.0)).max(shortest);
+        // Errors build up for a while, so the shorter step is kept well past the doubt.
+        longest.0.push([
+            4.0 * time,
+            (step / (1.5 * excess).clamp(2.0, 8.0)).max(shortest),
+        ]);
     };
 
     let mut rest = Ensemble::new(

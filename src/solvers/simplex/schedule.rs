@@ -31,15 +31,29 @@ pub(super) struct Leg {
     pub step: Step,
 }
 
+/// The longest step over time, as pairs of a time and the longest step until then. Later steps may
+/// grow as the root of the time, since paths that have spread hide more error.
+pub(super) struct Longest(pub Vec<[f64; 2]>);
+
+impl Longest {
+    pub fn at(&self, time: f64) -> f64 {
+        let each = self
+            .0
+            .iter()
+            .map(|[until, step]| step * (time / until).max(1.0).sqrt());
+        each.fold(f64::INFINITY, f64::min)
+    }
+}
+
 /// Steps that start at the scale of the fastest mode, and grow to the `longest`.
-pub(super) struct Grid {
+pub(super) struct Grid<'a> {
     t_end: f64,
-    longest: f64,
+    longest: &'a Longest,
     onset: f64,
 }
 
-impl Grid {
-    pub fn new(t_end: f64, longest: f64, fastest_rate: f64) -> Self {
+impl<'a> Grid<'a> {
+    pub fn new(t_end: f64, longest: &'a Longest, fastest_rate: f64) -> Self {
         let onset = (GRADING / fastest_rate).max(1e-100 * t_end);
         Self {
             t_end,
@@ -57,7 +71,7 @@ impl Grid {
             legs => now + (next - now) / legs,
         };
         let early = (EARLY.0 * next / end).sqrt().clamp(1.0, EARLY.1);
-        let stride = STRIDE as f64 * self.longest * (grown * early).min(1.0);
+        let stride = STRIDE as f64 * self.longest.at(now) * (grown * early).min(1.0);
         (end, parts(end - now, stride) as usize)
     }
 }
