@@ -50,7 +50,11 @@ def sample_stan(
 ) -> tuple[list[str], tuple[Array, str]]: ...
 def summarise(draws: Array) -> Array: ...
 def rwpo_step(
-    particles: NDArray[Any], velocity: NDArray[Any] | None, settings: _Layer, steps: int, allow_duplicates: bool
+    particles: NDArray[Any],
+    velocity: NDArray[Any] | None,
+    settings: _Layer,
+    steps: int,
+    allow_duplicates: bool,
 ) -> tuple[NDArray[Any], list[str]]: ...
 def restore_linear(
     data: Array,
