@@ -162,3 +162,21 @@ fn sigma_from_an_image_that_is_all_texture_is_not_trusted() {
     let found = restored(&image, &Imaging::default(), &Settings::default());
     assert_distrusted(&found, "texture");
 }
+
+#[test]
+fn stripes_finer_than_a_patch_are_not_taken_for_noise() {
+    // With no stripes σ is right, and any that would raise it are noticed.
+    for (height, down, across) in [(0.0, 0.0, 0.0), (0.05, 2.6, 1.9), (0.04, 0.0, 3.0)] {
+        let scene = Vec::from_iter((0..48 * 48).map(|k| {
+            let [i, j] = [k / 48, k % 48].map(f64::from);
+            0.2 * f64::from(i > 20.0) + height * (down * i + across * j).sin()
+        }));
+        let image = noisy(&scene, 0.02);
+        let found = restored(&image, &Imaging::default(), &Settings::default());
+        if height == 0.0 {
+            assert!(found.distrust.is_none() && (found.sigma.value / 0.02 - 1.0).abs() < 0.1);
+        } else {
+            assert_distrusted(&found, "texture");
+        }
+    }
+}

@@ -3,7 +3,7 @@
 //! Orthogonal polynomials split a patch into three bands. White noise has the same power in each,
 //! and is independent between them. The coarse band picks the patches with no edge or texture, and
 //! the fine band of those gives σ, with no bias from that choice. The middle band checks that they
-//! hold only noise.
+//! hold only noise, and so do the fine band's correlations, which show a weave or stripes.
 
 use super::plane::Plane;
 use crate::math::linalg::dot;
@@ -23,6 +23,12 @@ const ONE_IN: usize = 30;
 /// band's, with which they count as noise alone.
 const FEWEST: usize = 16;
 const WHITE: f64 = 1.5;
+/// The steps down and across between the pixels whose correlation is checked. A wave of any length
+/// correlates by a half or more at one of them.
+const LAGS: [(usize, isize); 6] = [(0, 1), (0, 2), (1, 0), (2, 0), (1, 1), (1, -1)];
+/// The most that a correlation may differ from white noise's, beyond its sampling error. In a large
+/// image, a wave that passes adds about a tenth to σ at most.
+const UNCORRELATED: f64 = 0.05;
 /// The σ of an image that shows no noise, where its largest deviation is 1.
 const NO_NOISE: f64 = 1e-3;
 
@@ -49,6 +55,8 @@ struct Patch {
     power: [f64; 3],
     /// The degrees of freedom of the fine band.
     freedom: usize,
+    /// At each lag: the sum of the fine band's products less that of white noise, and how many they are.
+    products: [[f64; 2]; LAGS.len()],
     /// Whether it is cut off at black or white, which hides noise.
     is_clipped: bool,
 }
@@ -71,6 +79,44 @@ fn polynomials(places: &[(usize, usize)], (height, width): (usize, usize)) -> Ve
         }
     }
     basis
+}
+
+/// What depends only on which pixels of a patch were observed.
+struct Layout {
+    basis: Vec<(i32, Vec<f64>)>,
+    /// At each lag: the pairs of pixels, and the sum of their products in unit white noise's fine band.
+    lags: [(Vec<[usize; 2]>, f64); LAGS.len()],
+}
+
+impl Layout {
+    /// The `places` are in ascending order.
+    fn new(places: &[(usize, usize)], shape: (usize, usize)) -> Self {
+        let basis = polynomials(places, shape);
+        let lags = LAGS.map(|(down, across)| {
+            let pair = |(k, &(i, j)): (usize, &(usize, usize))| {
+                let other = (i + down, j.checked_add_signed(across)?);
+                Some([k, places.binary_search(&other).ok()?])
+            };
+            let pairs: Vec<_> = places.iter().enumerate().filter_map(pair).collect();
+            let removed: f64 = basis.iter().map(|(_, unit)| products(unit, &pairs)).sum();
+            (pairs, -removed)
+        });
+        Self { basis, lags }
+    }
+}
+
+fn products(values: &[f64], pairs: &[[usize; 2]]) -> f64 {
+    pairs.iter().map(|&[a, b]| values[a] * values[b]).sum()
+}
+
+/// Whether the fine band of these `patches`, of this `variance`, correlates as white noise does.
+fn is_uncorrelated(patches: &[&Patch], variance: f64) -> bool {
+    (0..LAGS.len()).all(|lag| {
+        let [excess, pairs] =
+            [0, 1].map(|k| patches.iter().map(|p| p.products[lag][k]).sum::<f64>());
+        // Patches overlap, and the second term is between four and five standard errors.
+        excess.abs() <= variance * (UNCORRELATED * pairs + 8.0 * pairs.sqrt())
+    })
 }
 
 /// Takes the part along `unit` out of `from`, and returns its size.
@@ -98,7 +144,7 @@ fn patches(image: &Plane) -> Vec<Patch> {
     let all: Vec<_> = (0..height * width)
         .map(|k| (k / width, k % width))
         .collect();
-    let whole = polynomials(&all, (height, width));
+    let whole = Layout::new(&all, (height, width));
 
     let patch = |&(top, left): &(usize, usize)| {
         let value = |&(i, j): &(usize, usize)| image.at(top + i, left + j);
@@ -107,8 +153,8 @@ fn patches(image: &Plane) -> Vec<Patch> {
             .copied()
             .filter(|place| !value(place).is_nan())
             .collect();
-        let own = (places.len() < all.len()).then(|| polynomials(&places, (height, width)));
-        let basis = own.as_ref().unwrap_or(&whole);
+        let own = (places.len() < all.len()).then(|| Layout::new(&places, (height, width)));
+        let Layout { basis, lags } = own.as_ref().unwrap_or(&whole);
         let mut rest: Vec<f64> = places.iter().map(value).collect();
         let is_clipped = rest
             .iter()
@@ -129,6 +175,12 @@ fn patches(image: &Plane) -> Vec<Patch> {
         (!counts.contains(&0)).then_some(Patch {
             power,
             freedom: counts[2],
+            products: lags.each_ref().map(|(pairs, white)| {
+                [
+                    products(&rest, pairs) - white * power[2],
+                    pairs.len() as f64,
+                ]
+            }),
             is_clipped,
         })
     };
@@ -170,7 +222,9 @@ pub(super) fn noise_level(image: &Plane) -> Option<Level> {
         };
         (variance, is_clear) = (
             power(2),
-            kept.len() >= FEWEST && power(1) <= WHITE * power(2),
+            kept.len() >= FEWEST
+                && power(1) <= WHITE * power(2)
+                && is_uncorrelated(&kept, power(2)),
         );
     }
     let sigma = variance.sqrt().max(0.01 * NO_NOISE);
