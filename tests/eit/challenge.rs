@@ -1,6 +1,7 @@
 //! Phantoms after the Kuopio Tomography Challenge 2023: its protocol, its levels and its score,
 //! with irregular objects and a device that has the faults of a real one.
 
+use crate::edgeless::{KINDS, Profile};
 use crate::phantom::{
     CONDUCTIVITY, class, classes, even_arcs, generator, normal, probes, protocol,
 };
@@ -83,6 +84,8 @@ pub struct Phantom {
     shapes: Vec<Shape>,
     /// The change in the water itself.
     drift: f64,
+    /// A change with no edge, and the factor on it.
+    edgeless: Option<(Profile, f64)>,
     seed: u64,
 }
 
@@ -118,8 +121,32 @@ impl Phantom {
         Self {
             shapes,
             drift: 0.005 * normal(&mut random),
+            edgeless: None,
             seed,
         }
+    }
+
+    /// A change with no edge, of a size from 0.1 to 1.5. Every kind comes in turn, at first alone and
+    /// then with one or two objects in it.
+    pub fn edgeless(seed: u64) -> Self {
+        let (mut phantom, mut random) = (Self::new(seed, [3.0, 100.0]), generator(seed << 32));
+        let (round, kind) = (seed as usize / KINDS.len(), seed as usize % KINDS.len());
+        phantom.shapes.truncate(2 * (round % 2));
+        let size = random.random_range(0.1_f64.ln()..1.5_f64.ln()).exp();
+        let factor = if random.random() { size } else { -size };
+        phantom.edgeless = Some((KINDS[kind](&mut random), factor));
+        phantom
+    }
+
+    /// The change at `point`, and whether that is in an object or over a tenth of the edgeless change's size.
+    fn change(&self, point: Point) -> (f64, bool) {
+        let object = self.object(point);
+        let (height, factor) = (self.edgeless.as_ref())
+            .map_or((0.0, 0.0), |(profile, factor)| (profile(point), *factor));
+        (
+            self.drift + object + factor * height,
+            object != 0.0 || height.abs() > 0.1,
+        )
     }
 
     /// The contrast of the object at `point`, or zero.
@@ -164,7 +191,7 @@ impl Phantom {
         let [baseline, frame] = [0.0, 1.0].map(|after: f64| {
             let conductivity = |[a, b, c]: [Point; 3]| {
                 let centroid = [0, 1].map(|k| (a[k] + b[k] + c[k]) / 3.0);
-                CONDUCTIVITY * (after * (self.drift + self.object(centroid))).exp()
+                CONDUCTIVITY * (after * self.change(centroid).0).exp()
             };
             let drifted = contacts
                 .iter()
@@ -275,20 +302,18 @@ pub struct Tally {
 impl Tally {
     pub fn add(&mut self, phantom: &Phantom, image: &Reconstruction) {
         for cell in &image.estimates {
-            let object = phantom.object([cell.x, cell.y]);
-            let [hits, tries] = &mut self.intervals[usize::from(object != 0.0)];
-            *hits += f64::from((cell.q05..=cell.q95).contains(&(object + phantom.drift)));
+            let (change, inside) = phantom.change([cell.x, cell.y]);
+            let class = class(change * f64::from(change.abs() > image.threshold));
+            let [hits, tries] = &mut self.intervals[usize::from(inside)];
+            *hits += f64::from((cell.q05..=cell.q95).contains(&change));
             *tries += 1.0;
             for (chance, of) in [
                 (cell.p_resistive, Class::Resistive),
                 (cell.p_conductive, Class::Conductive),
             ] {
                 let [sum, hits, tries] = &mut self.chances[((5.0 * chance) as usize).min(4)];
-                (*sum, *hits, *tries) = (
-                    *sum + chance,
-                    *hits + f64::from(class(object) == of),
-                    *tries + 1.0,
-                );
+                (*sum, *hits, *tries) =
+                    (*sum + chance, *hits + f64::from(class == of), *tries + 1.0);
             }
         }
     }

@@ -103,7 +103,7 @@ fn the_picture_shows_the_phantom_the_right_way_round_with_electrode_one_marked()
 }
 
 #[test]
-fn each_of_several_frames_is_imaged_as_it_would_be_alone() {
+fn several_frames_are_imaged_in_order_and_agree_with_one_alone() {
     let desk = tempfile::tempdir().unwrap();
     let line = |Row {
                     reading: r,
@@ -131,7 +131,18 @@ fn each_of_several_frames_is_imaged_as_it_would_be_alone() {
         [&all["frames"][0]["frame"], &all["frames"][1]["frame"]],
         ["../half", "phantom"]
     );
-    assert!(all["frames"][1]["cells"] == one["cells"] && all["frames"][0]["cells"] != one["cells"]);
+    // The rms difference of the means from those of the frame alone, over the rms of its sds.
+    let [half, whole] = [0, 1].map(|frame| {
+        let cells = one["cells"].as_array().unwrap().iter();
+        let number = |cell: &Value, key| cell[key].as_f64().unwrap();
+        let (mut apart, mut spread) = (0.0, 0.0);
+        for (alone, cell) in cells.zip(all["frames"][frame]["cells"].as_array().unwrap()) {
+            apart += (number(cell, "mean") - number(alone, "mean")).powi(2);
+            spread += number(alone, "sd").powi(2);
+        }
+        f64::sqrt(apart / spread)
+    });
+    assert!(whole < 0.7 && half > 1.0, "{whole}, {half}");
     assert!(desk.path().join("all/frame-0002/classes.npy").is_file());
     assert_mentions(
         &run(

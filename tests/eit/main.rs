@@ -1,8 +1,10 @@
 //! Impedance tomography: the forward model, the posterior, bad input, and the measured tank.
 
+mod calibration;
 mod challenge;
 #[cfg(feature = "cli")]
 mod command;
+mod edgeless;
 mod forward;
 mod input;
 mod phantom;

@@ -1,14 +1,14 @@
 //! Images of simulated phantoms, and the honesty of their intervals.
 
-use crate::challenge::{self, Phantom, Tally};
 use crate::phantom::{self, CONDUCTIVITY, Inclusion, even_arcs, normal, simulate, skipping, truth};
 use crate::{EXAMPLE, assert_mentions, cells, coarse, example_rows, image, quick, score};
 use rand::seq::SliceRandom;
 use wasserflow::eit::{
     self, Class, Disc, Estimate, Mesh, Method, Point, Reconstruction, Row, Settings,
 };
+use wasserflow::monitor::Silent;
 
-fn disc(arcs: Vec<eit::Arc>) -> Mesh {
+pub fn disc(arcs: Vec<eit::Arc>) -> Mesh {
     let mut disc = Disc::new(arcs).unwrap();
     disc.rings = 12;
     disc.mesh().unwrap()
@@ -164,27 +164,53 @@ fn a_faint_change_in_other_units_keeps_its_size_and_is_linearised() {
 }
 
 #[test]
-fn a_change_with_no_edge_keeps_its_place_and_its_total() {
-    let blob = |[x, y]: Point| 0.5 * (-8.0 * ((x - 0.3).powi(2) + (y + 0.2).powi(2))).exp();
-    let rows = simulate(&even_arcs(16), &skipping(16, 2), blob, 2e-4, 5);
-    let found = sixteen(
-        rows,
-        &Settings {
-            draws: 256,
-            ..quick()
-        },
-    );
-    let total = |f: &dyn Fn(&Estimate) -> f64| found.estimates.iter().map(f).sum::<f64>();
-    let mass = total(&|cell| cell.mean);
-    let centre = [total(&|c| c.mean * c.x), total(&|c| c.mean * c.y)].map(|sum| sum / mass);
-    assert!(
-        (mass / total(&|c| blob([c.x, c.y])) - 1.0).abs() < 0.15,
-        "{found}"
-    );
-    assert!(
-        (centre[0] - 0.3).hypot(centre[1] + 0.2) < 0.05,
-        "{centre:?}"
-    );
+fn a_gaussian_blob_and_a_gradient_are_drawn_with_no_edge_and_covered() {
+    let changes: [fn(Point) -> f64; 2] = [
+        |[x, y]| 0.5 * (-8.0 * ((x - 0.3).powi(2) + (y + 0.2).powi(2))).exp(),
+        |[x, y]| 0.6 * x - 0.3 * y,
+    ];
+    for change in changes {
+        let rows = simulate(&even_arcs(16), &skipping(16, 2), change, 2e-4, 5);
+        let found = sixteen(
+            rows,
+            &Settings {
+                draws: 128,
+                ..quick()
+            },
+        );
+        let close = |cell: &Estimate| (cell.mean - change([cell.x, cell.y])).abs() < 0.12;
+        assert!(
+            found.trusted() && found.inclusions.iter().all(|one| !one.sharp),
+            "{found}"
+        );
+        assert!(found.estimates.iter().all(close), "{found}");
+        let covered = coverage(&found, change, |at| change(at).abs() > 0.05);
+        assert!(covered > 0.8, "{covered}: {found}");
+    }
+}
+
+#[test]
+fn a_frame_that_starts_from_the_last_follows_what_moves_appears_and_goes() {
+    let mesh = disc(even_arcs(16));
+    let (cells, settings) = (cells(&mesh, 10), quick());
+    let mut imager = eit::Imager::new(&mesh, &cells, &settings);
+    let moved = Inclusion::round([0.4, 0.22], 0.25, 1.5);
+    let new = Inclusion::round([-0.4, 0.45], 0.14, 2.0);
+    for inclusions in [
+        &EXAMPLE[..],
+        &[moved, EXAMPLE[1], new],
+        &[moved, EXAMPLE[1]],
+    ] {
+        let change = |at| truth(inclusions, at);
+        let rows = simulate(&even_arcs(16), &skipping(16, 2), change, 5e-4, 0);
+        let frame = eit::Measurements::new(rows).unwrap();
+        let found = imager.image(&frame, &mut Silent).unwrap();
+        assert!(
+            found.trusted() && found.inclusions.len() == inclusions.len(),
+            "{found}"
+        );
+        assert!(score(&found, inclusions) > 0.85, "{found}");
+    }
 }
 
 #[test]
@@ -324,60 +350,4 @@ fn the_count_of_electrodes_survives_losing_the_last() {
     rows.retain(|Row { reading: r, .. }| ![r.source, r.sink, r.plus, r.minus].contains(&16));
     let measurements = eit::Measurements::new(rows).unwrap();
     assert_eq!(eit::count_electrodes(&measurements).unwrap(), 16);
-}
-
-/// The mean score over phantoms with ratios from 1.5 to 100, if their intervals and probabilities are honest.
-fn honest_score(
-    mesh: &Mesh,
-    seeds: std::ops::Range<u64>,
-    readings: fn(usize) -> Vec<eit::Reading>,
-    draws: usize,
-) -> f64 {
-    let (cells, mut tally, mut scores) = (cells(mesh, 40), Tally::default(), Vec::new());
-    for seed in seeds {
-        let phantom = Phantom::new(seed, [1.5, 100.0]);
-        let rows = phantom.measure(mesh.electrodes().len(), &readings(seed as usize));
-        let found = image(mesh, &cells, rows, &Settings { draws, ..quick() });
-        assert!(found.trusted(), "{seed}: {found}");
-        tally.add(&phantom, &found);
-        scores.push(challenge::score(&phantom.classes(), &found.classes));
-    }
-    let (coverage, calibration) = (tally.coverage(), tally.calibration());
-    let score = scores.iter().sum::<f64>() / scores.len() as f64;
-    println!("scores {scores:.2?}, mean {score:.3}");
-    println!(
-        "coverage outside and inside {coverage:.3?}, errors of the probabilities {calibration:.3?}"
-    );
-    // The aim is at most 0.97 outside the objects too, where docs/validation.md gives the miss and its cause.
-    assert!((0.8..=0.995).contains(&coverage[0]) && (0.8..=0.97).contains(&coverage[1]));
-    assert!(calibration.iter().all(|error| error.abs() <= 0.1));
-    score
-}
-
-#[test]
-#[ignore = "half a minute"]
-fn intervals_and_class_probabilities_are_honest() {
-    let score = honest_score(
-        &disc(even_arcs(16)),
-        2000..2032,
-        |seed| skipping(16, seed % 3),
-        192,
-    );
-    assert!(score > 0.7);
-}
-
-#[test]
-#[ignore = "several minutes"]
-fn seventy_phantoms_at_the_levels_of_the_challenge_score_well() {
-    let mesh = Disc::even(32, false).unwrap().mesh().unwrap();
-    let draws =
-        std::env::var("EIT_DRAWS").map_or(Settings::default().draws, |n| n.parse().unwrap());
-    assert!(
-        honest_score(
-            &mesh,
-            1000..1070,
-            |seed| challenge::readings(1 + seed % 7),
-            draws
-        ) > 0.75
-    );
 }

@@ -28,7 +28,7 @@ pub struct Job {
     /// The column of voltages before the change
     #[arg(long, value_name = "COLUMN")]
     baseline: String,
-    /// The column of voltages after it; repeat this for several frames
+    /// The column of voltages after it; repeat this for several frames, in the order of time
     #[arg(long, value_name = "COLUMN", required_unless_present = "all_frames")]
     frame: Vec<String>,
     /// Image every column of voltages to the right of the baseline
@@ -173,7 +173,7 @@ impl Job {
         // A bad column or a file in the way is reported before any frame's time is spent.
         for (index, frame) in frames.iter().enumerate() {
             (driver as &mut dyn Monitor).report("checking frames", index as u64, None)?;
-            Background::fit(&mesh, frame)?;
+            Background::check(&mesh, frame)?;
             let files = FILES.map(|file| format!("{}/{file}", series::folder_of(index)));
             folder
                 .iter()

@@ -154,12 +154,14 @@ impl fmt::Display for Reconstruction {
             centre: [x, y],
             radius,
             contrast,
+            sharp,
         } in &self.inclusions
         {
-            let label = if *contrast < 0.0 {
-                "resistive"
-            } else {
-                "conductive"
+            let label = match (*contrast < 0.0, sharp) {
+                (true, true) => "resistive",
+                (true, false) => "resistive blob",
+                (false, true) => "conductive",
+                (false, false) => "conductive blob",
             };
             writeln!(
                 f,

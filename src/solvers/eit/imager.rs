@@ -5,11 +5,13 @@ use super::data::noise::Change;
 use super::data::protocol::Protocol;
 use super::geometry::body::Body;
 use super::model::network::Network;
+use super::posterior::diffuse::Blob;
 use super::posterior::draws::Draw;
-use super::posterior::explore::{Pilot, first_noise};
+use super::posterior::explore::{Modes, Pilot, Start};
 use super::posterior::fit::Fit;
 use super::posterior::particles;
-use super::posterior::scene::{DRIFT_SD, Model, Scene};
+use super::posterior::prediction::Model;
+use super::posterior::scene::{DRIFT_SD, Scene};
 use super::posterior::search::MOST_OBJECTS;
 use super::posterior::summary::Summary;
 use super::{
@@ -41,7 +43,11 @@ pub fn reconstruct(
     Imager::new(mesh, cells, settings).image(measurements, monitor)
 }
 
-/// Images frame after frame of one body. Each gets the answer that [`reconstruct`] would give it.
+/// Images frame after frame of one body.
+///
+/// The model of a baseline is built once. A frame that is like the last starts from that one's noise
+/// and objects, and an independent search checks them. The posterior is the one that [`reconstruct`]
+/// draws from, but the draws differ.
 pub struct Imager<'a> {
     mesh: &'a Mesh,
     cells: &'a Cells,
@@ -59,6 +65,8 @@ struct Baseline {
     nonlinear: Option<Network>,
     /// The model by another solver, which checks the one that the search uses.
     reference: Forward,
+    /// Where the last frame ended, if it was trusted.
+    last: Option<Start>,
 }
 
 impl Baseline {
@@ -85,6 +93,7 @@ impl Baseline {
             rows: baseline_rows(measurements),
             reference: Forward::by_triangle(mesh),
             nonlinear: None,
+            last: None,
             background,
             body,
             linear,
@@ -107,7 +116,7 @@ impl Baseline {
             .collect()
     }
 
-    /// The change in the readings under a `scene`'s objects, on a `background` given at the lattice's sites.
+    /// The change in the readings under a `scene`, on a `background` given at the lattice's sites.
     fn simulate(&self, model: Model, scene: &Scene, background: &[f64]) -> Result<Vec<f64>, Error> {
         let prediction = model.predict(scene.clone()).ok_or(Error::Singular)?;
         let mut logs = vec![0.0; self.body.triangles.len()];
@@ -185,22 +194,17 @@ impl<'a> Imager<'a> {
         let (mesh, settings) = (self.mesh, self.settings);
         settings.check(mesh)?;
         monitor.report("modelling the baseline", 0, None)?;
-        // The fit also checks the measurements, so it runs even if its answer is not wanted.
-        let fitted = Background::fit(mesh, measurements)?;
-        let mut baseline = match self.baseline.take() {
-            Some(last) if last.rows == baseline_rows(measurements) => last,
-            _ => Baseline::new(
-                self,
-                measurements,
-                settings.background.clone().unwrap_or(fitted),
-                monitor,
-            )?,
+        Background::check(mesh, measurements)?;
+        let mut baseline = match (self.baseline.take(), settings.background.clone()) {
+            (Some(last), _) if last.rows == baseline_rows(measurements) => last,
+            (_, given) => {
+                let background = given.map_or_else(|| Background::fit(mesh, measurements), Ok)?;
+                Baseline::new(self, measurements, background, monitor)?
+            }
         };
-        let (noise, mut notes) = (
-            first_noise(&baseline.protocol, baseline.changes(measurements), monitor)?,
-            Vec::new(),
-        );
-        if noise.change.is_ratio() {
+        let (changes, mut notes) = (baseline.changes(measurements), Vec::new());
+        let start = Start::new(&baseline.protocol, changes, baseline.last.take(), monitor)?;
+        if start.noise.change.is_ratio() {
             notes.push(
                 "the channels have unequal gains, so the ratio of the frames is imaged".to_owned(),
             );
@@ -212,7 +216,7 @@ impl<'a> Imager<'a> {
                 body,
                 &baseline.linear,
                 protocol,
-                noise.clone(),
+                start.clone(),
                 settings,
                 monitor,
             )?;
@@ -235,23 +239,26 @@ impl<'a> Imager<'a> {
                     );
                 }
                 let network = baseline.nonlinear.as_ref().ok_or(Error::Singular)?;
-                Pilot::new(body, network, protocol, noise, settings, monitor)?
+                Pilot::new(body, network, protocol, start, settings, monitor)?
             }
         };
-        let image = self.explore(&baseline, &pilot, notes, monitor);
+        let modes = pilot.search(monitor)?;
+        let image = self.summarise(&baseline, &pilot, &modes, notes, monitor)?;
+        baseline.last = (image.trusted()).then(|| pilot.end(modes.fits[0].scene.clone()));
         self.baseline = Some(baseline);
-        image
+        Ok(image)
     }
 
-    fn explore(
+    /// Draws about the `modes`, and judges the image.
+    fn summarise(
         &self,
         baseline: &Baseline,
         pilot: &Pilot,
+        modes: &Modes,
         notes: Vec<String>,
         monitor: &mut dyn Monitor,
     ) -> Result<Reconstruction, Error> {
-        let modes = pilot.search(monitor)?;
-        let (best, draws) = (&modes.fits[0], pilot.draw(&modes, monitor)?);
+        let (best, draws) = (&modes.fits[0], pilot.draw(modes, monitor)?);
         let (body, measured) = (&baseline.body, &pilot.noise.change.measured);
         let backgrounds = draws.iter().map(|draw: &Draw| &draw.background);
         let background = Matrix::from_rows(body.sites.len(), backgrounds).mean_row();
@@ -284,7 +291,15 @@ impl<'a> Imager<'a> {
             centre: body.unscaled(object.centre()),
             radius: body.radius * (object.area() / std::f64::consts::PI).sqrt(),
             contrast: object.contrast()[0],
+            sharp: true,
         });
+        let blobs = best.scene.blobs.iter().map(Blob::profile);
+        let inclusions = inclusions.chain(blobs.map(|blob| Inclusion {
+            centre: body.unscaled(blob.centre),
+            radius: body.radius * blob.half_radius(),
+            contrast: blob.peak,
+            sharp: false,
+        }));
         Ok(Reconstruction {
             estimates,
             classes: summary.classes(self.mesh),
@@ -317,7 +332,7 @@ fn verdict(unexplained: f64, best: &Fit) -> Option<Distrust> {
         "check that both columns are frames of one experiment, in one unit and one order of rows",
         "check the electrodes' numbers and layout, or use a baseline that is nearer the frame",
     );
-    let (smooth, count) = (best.variances.smooth.sqrt(), best.scene.objects.len());
+    let (smooth, count) = (best.variances.smooth.sqrt(), best.scene.inclusions());
     if unexplained.is_nan() || unexplained > MAX_UNEXPLAINED {
         let share = 100.0 * unexplained;
         Some(Distrust::new(
@@ -340,6 +355,7 @@ mod tests {
     use super::*;
     use crate::math::monitor::Silent;
     use crate::solvers::eit::data::likelihood::Likelihood;
+    use crate::solvers::eit::posterior::diffuse::Trend;
     use crate::solvers::eit::posterior::object::Object;
     use crate::solvers::eit::{Disc, Grid, Row};
 
@@ -379,7 +395,8 @@ mod tests {
             &baseline.protocol,
             baseline.changes(&measurements).split_off(1),
         );
-        let likelihood = Likelihood::new(protocol, &first_noise(protocol, changes, &mut Silent)?)?;
+        let start = Start::new(protocol, changes, None, &mut Silent)?;
+        let likelihood = Likelihood::new(protocol, &start.noise)?;
         let network = baseline
             .linear
             .nonlinear(&Forward::uniform(&mesh), &baseline.background)?;
@@ -393,9 +410,16 @@ mod tests {
             Object::disc([0.6, 0.1], 0.33, 3.0).stretched([1.0, 2.0], 0.2),
             Object::disc([0.1, 0.037], 0.3, -2.0),
         ];
+        let mut blob = Blob::like_disc([-0.2, 0.3], 0.5, 0.4);
+        (blob.parameters.iter_mut().zip(0..)).for_each(|(x, k)| *x += 0.5 * f64::from(k).sin());
         let scene = Scene {
             drift: 0.3,
             objects,
+            blobs: vec![blob],
+            trend: Some(Trend {
+                terms: std::array::from_fn(|k| 0.2 / (1 + k) as f64),
+                ..Trend::default()
+            }),
             usual: 0.0,
         };
         let here = model.predict(scene.clone()).unwrap();

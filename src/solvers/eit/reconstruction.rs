@@ -41,15 +41,17 @@ impl Class {
     pub const PIXELS: usize = 256;
 }
 
-/// An object of the most probable image.
+/// An object or a blob of the most probable image.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Inclusion {
     /// The middle of its outline.
     pub centre: Point,
-    /// The radius of a disc of the same area.
+    /// The radius of a disc of the same area. A blob's outline is at half its peak.
     pub radius: f64,
-    /// Its `log(σ/σ₀)`.
+    /// Its `log(σ/σ₀)`, or a blob's peak.
     pub contrast: f64,
+    /// Whether it is an object with an edge, and not a blob that fades away.
+    pub sharp: bool,
 }
 
 /// How the posterior was explored.

@@ -29,21 +29,40 @@ pub struct Background {
 }
 
 impl Background {
-    /// Fits the baseline of `measurements`, driven readings included. It is an error if no uniform
-    /// body comes close, even through unequal gains, or if either frame has lost its signs.
+    /// Fits the baseline of `measurements`. Driven readings serve for the contacts. It is an error if
+    /// no uniform body comes close, even through unequal gains, or if either frame has lost its signs.
     pub fn fit(mesh: &Mesh, measurements: &Measurements) -> Result<Self, Error> {
+        let (resistivity, misfit) = Self::check(mesh, measurements)?;
         let probes = measurements.probes(mesh)?;
         let baseline: Vec<f64> = measurements.rows().iter().map(|row| row.baseline).collect();
         let model = Uniform::new(mesh);
         let mut logs = vec![0.0; 1 + mesh.electrodes().len()];
-        let unit = model.voltages(&logs, &probes)?;
-        let (resistivity, misfit) = check(measurements, &probes, &unit)?;
         logs[0] = -resistivity.ln();
         // Through unequal gains, the baseline says nothing of the contacts.
         if misfit <= MAX_MISFIT {
             model.refine(&mut logs, &probes, &baseline)?;
+            // The size of an image rests on σ₀, which must not follow the mesh's errors under driven electrodes.
+            let (probes, baseline): (Vec<_>, Vec<_>) = (probes.into_iter().zip(baseline))
+                .filter(|(probe, _)| !probe.is_driven())
+                .unzip();
+            logs[0] -= scale_and_misfit(&model.voltages(&logs, &probes)?, &baseline)
+                .0
+                .ln();
         }
         Ok(model.background(&logs))
+    }
+
+    /// The checks of [`Self::fit`], which give a first resistivity and the share of the baseline it misses.
+    pub(crate) fn check(mesh: &Mesh, measurements: &Measurements) -> Result<(f64, f64), Error> {
+        let (probes, logs) = (
+            measurements.probes(mesh)?,
+            vec![0.0; 1 + mesh.electrodes().len()],
+        );
+        check(
+            measurements,
+            &probes,
+            &Uniform::new(mesh).voltages(&logs, &probes)?,
+        )
     }
 }
 

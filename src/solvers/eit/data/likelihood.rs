@@ -3,8 +3,9 @@
 //! The readings are reduced to *modes*. Mode `j` has noise of variance `s²`, to which a smooth part
 //! of variance `τ²` adds `τ² λ_j`. The modes are independent, so `s` and `τ` cost nothing to change.
 
-use super::noise::{Noise, over};
+use super::noise::Noise;
 use super::protocol::Protocol;
+use super::weighing::{gram, over};
 use crate::math::linalg::{Matrix, add_scaled, dot, rms};
 use crate::solvers::eit::Error;
 
@@ -50,12 +51,12 @@ impl Likelihood {
             .map(|(y, sd)| y / sd)
             .collect();
         // Woodbury's identity takes the effects out of the coordinates' precision.
-        let mut shared = Matrix::scalar(effects.height(), 1.0);
-        shared.add_product(1.0, effects.view(), effects.t());
+        let mut shared = gram(&effects);
+        (shared.rows_mut().enumerate()).for_each(|(i, row)| row[i] += 1.0);
         let (_, inverse) = shared.cholesky().ok_or(Error::Singular)?;
         let overlap = Matrix::product(basis.view(), effects.t());
         let overlap = Matrix::product(overlap.view(), inverse.t());
-        let mut precision = Matrix::product(basis.view(), basis.t());
+        let mut precision = gram(&basis);
         // The effects can take all of a coordinate, and rounding must not take more.
         (precision.rows_mut().enumerate()).for_each(|(i, row)| row[i] *= 1.0 + 1e-8);
         precision.add_product(-1.0, overlap.view(), overlap.t());

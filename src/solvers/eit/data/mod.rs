@@ -6,3 +6,4 @@ pub(super) mod likelihood;
 pub(super) mod measurements;
 pub(super) mod noise;
 pub(super) mod protocol;
+pub(super) mod weighing;

@@ -6,6 +6,7 @@
 
 use super::effects::{self, Effects, PAIRS};
 use super::protocol::Protocol;
+use super::weighing::{gram, over};
 use crate::math::linalg::{Matrix, add_scaled, dot, rms};
 use crate::solvers::eit::Error;
 use std::collections::BTreeMap;
@@ -18,6 +19,9 @@ const ROUNDS: usize = 4;
 const LEAST_NOISE: f64 = 2e-3;
 /// A baseline voltage below this share of the rms cannot tell its channel's gain.
 const FAINT: f64 = 0.03;
+
+/// The errors of a frame are a start for those of another whose change is within this factor in size.
+const SIMILAR: f64 = 2.5;
 
 /// The readings of one frame, in the model's units.
 #[derive(Clone)]
@@ -113,6 +117,17 @@ impl Noise {
         }
     }
 
+    /// These errors as a start for another frame, if one of its `changes` is read in the same way and
+    /// is of a similar size.
+    pub fn carried(&self, changes: &[Change]) -> Option<Self> {
+        let change = changes.iter().find(|c| c.gains == self.change.gains)?;
+        let growth = rms(&change.measured) / rms(&self.change.measured);
+        (growth.ln().abs() < SIMILAR.ln()).then(|| Self {
+            change: change.clone(),
+            ..self.clone()
+        })
+    }
+
     /// Weighs the readings by the last fit's residuals, and fits the scales again.
     pub fn refit(&mut self, protocol: &Protocol, signal: &Signal) -> Result<(), Error> {
         let size = rms(&self.change.measured);
@@ -147,10 +162,7 @@ impl Noise {
         let mut left = self.change.measured.clone();
         add_scaled(&mut left, -1.0, &signal.mean);
         let data: Vec<f64> = left.iter().zip(&self.sds).map(|(y, sd)| y / sd).collect();
-        let (gram, pulls) = (
-            Matrix::product(weighed.view(), weighed.t()),
-            weighed.apply(&data),
-        );
+        let (gram, pulls) = (gram(&weighed), weighed.apply(&data));
         let least = LEAST_NOISE * size / rms(&self.sds);
         let (mut level, mut scales, mut amounts) = (least.max(1.0), Vec::new(), Vec::new());
         for round in (0..ROUNDS).rev() {
@@ -273,13 +285,4 @@ impl Noise {
         let sd = |(variance, square): (&f64, &f64)| variance.max(square / 9.0).max(least).sqrt();
         variances.iter().zip(&squares).map(sd).collect()
     }
-}
-
-/// Each column of `rows` over its sd.
-pub fn over(rows: &Matrix, sds: &[f64]) -> Matrix {
-    let mut weighed = rows.clone();
-    for row in weighed.rows_mut() {
-        row.iter_mut().zip(sds).for_each(|(x, sd)| *x /= sd);
-    }
-    weighed
 }

@@ -1,6 +1,8 @@
 //! The mesh as the prior sees it: centred, and about as large as the unit disc.
 
 use super::mesh::{bounds, distance, signed_area};
+use super::polynomials::{Polynomials, TERMS};
+use crate::math::linalg::Matrix;
 use crate::solvers::eit::{Cells, Error, Grid, Mesh, Point};
 
 /// The side of the lattice that carries the smooth part of an image.
@@ -18,6 +20,9 @@ pub struct Body {
     centre: Point,
     pub radius: f64,
     pub triangles: Vec<Triangle>,
+    /// The terms of a trend, and their values with a row a triangle.
+    pub polynomials: Polynomials,
+    pub terms: Matrix,
     /// The middle of each electrode.
     pub electrodes: Vec<Point>,
     /// A coarse grid, and each of its cells' centre and distance from the boundary.
@@ -68,11 +73,16 @@ impl Body {
             let [low, high] = bounds(&ends);
             scaled([0, 1].map(|axis| 0.5 * (low[axis] + high[axis])))
         };
+        let triangles: Vec<Triangle> = mesh.corners().map(triangle).collect();
+        let parts = Vec::from_iter(triangles.iter().map(|t| (t.centroid, t.area)));
+        let polynomials = Polynomials::new(&parts).ok_or(Error::Singular)?;
         Ok(Self {
+            terms: Matrix::from_rows(TERMS, parts.iter().map(|part| polynomials.at(part.0))),
+            polynomials,
             electrodes: mesh.electrodes().iter().map(middle).collect(),
             centre,
             radius,
-            triangles: mesh.corners().map(triangle).collect(),
+            triangles,
             sites: lattice.centres().iter().copied().map(scaled).collect(),
             depths: lattice.centres().iter().copied().map(depth).collect(),
             lattice,

@@ -4,3 +4,4 @@ pub(super) mod body;
 pub(super) mod cells;
 pub(super) mod disc;
 pub(crate) mod mesh;
+pub(super) mod polynomials;

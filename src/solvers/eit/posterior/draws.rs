@@ -5,8 +5,8 @@
 //! Some of the variance is kept back and drawn from the member's own Gaussian, several times over.
 
 use super::fit::{Aim, Fit};
-use super::object::Object;
-use super::scene::{ALIKE, DRIFT_SD, MEAN_OBJECTS, Model};
+use super::prediction::Model;
+use super::scene::{ALIKE, DRIFT_SD, MEAN_OBJECTS, Scene};
 use super::search::hints;
 use crate::math::linalg::{Matrix, dot};
 use crate::math::seed::Generator;
@@ -18,7 +18,7 @@ use rand_distr::StandardNormal;
 /// The draws from an average member, and their share of the variance.
 pub const DRAWS: usize = 8;
 const KEPT_BACK: f64 = 0.25;
-/// The sds of the logs of the noise's level, the smooth part's size and a roughness. Each rests on
+/// The sds of the logs of the noise's level, the size of the smooth part or the trend, and a roughness. Each rests on
 /// few numbers, and varies from member to member.
 const NOISE_SD: f64 = 0.15;
 const SMOOTH_SD: f64 = 0.3;
@@ -36,11 +36,12 @@ const WEIGHT_POWER: f64 = 0.7;
 /// Gauss-Newton steps for one member. Most need half as many.
 const MOST_STEPS: usize = 16;
 
-/// An image: `log(σ/σ₀)` is the background, plus the contrast of the last object that holds a point.
+/// An image: `log(σ/σ₀)` is the background, the scene's blobs and trend, and the contrast of the
+/// last object that holds a point.
 pub struct Draw {
     /// At each site of the lattice.
     pub background: Vec<f64>,
-    pub objects: Vec<Object>,
+    pub scene: Scene,
 }
 
 pub fn normals(random: &mut Generator, count: usize) -> Vec<f64> {
@@ -66,6 +67,9 @@ impl Member {
             .objects
             .iter_mut()
             .for_each(|object| object.roughness *= normal(ROUGHNESS_SD).exp());
+        if let Some(trend) = &mut fit.scene.trend {
+            trend.size *= normal(SMOOTH_SD).exp();
+        }
         let (mut aim, gain) = (Aim::exact(model, &fit), normal(GAIN_SD).exp());
         let share = (1.0 - KEPT_BACK).sqrt();
         for (datum, sd) in aim.data.iter_mut().zip(model.likelihood.sds(fit.variances)) {
@@ -91,6 +95,8 @@ impl Member {
         (plain.variances, plain.scene.usual) = (mode.variances, mode.scene.usual);
         (plain.scene.objects.iter_mut().zip(&mode.scene.objects))
             .for_each(|(own, like)| own.roughness = like.roughness);
+        (plain.scene.trend.iter_mut().zip(&mode.scene.trend))
+            .for_each(|(own, like)| own.size = like.size);
         plain.weigh(model)?;
         let way = plain.root.apply(&plain.gradient(model));
         let gain = plain.evidence + 0.5 * dot(&way, &way) - mode.evidence;
@@ -160,16 +166,14 @@ pub fn images(
     })
     .collect();
     let draw = |(step, smooth): (&[f64], &[f64])| {
-        let scene = fit.scene.moved(step);
+        let mut scene = fit.scene.moved(step);
         let present = unseen
             .iter()
             .filter(|(chance, ..)| random.random::<f64>() < *chance);
+        (scene.objects).splice(..0, present.map(|(_, hint, q)| hint.disc(*q)));
         Draw {
             background: smooth.iter().map(|x| x + DRIFT_SD * scene.drift).collect(),
-            objects: present
-                .map(|(_, hint, q)| hint.disc(*q))
-                .chain(scene.objects)
-                .collect(),
+            scene,
         }
     };
     steps.rows().zip(smooth.rows()).map(draw).collect()

@@ -2,9 +2,10 @@
 
 use super::draws::{DRAWS, Draw, Member};
 use super::fit::Fit;
-use super::scene::{DRIFT_SD, Model, Scene};
-use super::search::Search;
-use crate::math::linalg::{Matrix, add_scaled, share};
+use super::prediction::Model;
+use super::scene::{DRIFT_SD, Scene};
+use super::search::{Search, is_poor};
+use crate::math::linalg::{Matrix, add_scaled, rms, share};
 use crate::math::monitor::Monitor;
 use crate::math::seed::generator;
 use crate::solvers::eit::data::likelihood::{Likelihood, Variances};
@@ -15,14 +16,20 @@ use crate::solvers::eit::model::network::Network;
 use crate::solvers::eit::{Error, Settings};
 use rayon::prelude::*;
 
-/// There is a search for so many draws, and at least two. If no two reach the best evidence, there
-/// are as many again.
+/// There is a search for so many draws, and at least two, which is all that a frame gets if it follows
+/// on from the last. If no two reach the best evidence, there are as many again.
 const DRAWS_A_SEARCH: usize = 128;
 /// Two values of the log evidence this close are the same, for all that Laplace's method can tell.
 const SAME_EVIDENCE: f64 = 3.0;
+/// A mode that leaves little unexplained is at most about this far below one that was missed.
+const MOST_MISSED: f64 = 15.0;
 /// The noise is fitted again until the objects gain less log evidence than this, or so many times.
 const SETTLED: f64 = 30.0;
 const MOST_PILOTS: u64 = 5;
+/// Noise that is carried over from the last frame holds if a fit changes its level by less than this factor.
+const SAME_NOISE: f64 = 1.5;
+/// A frame starts from the last one's scene if their difference is less than this share of its change.
+const NEAR: f64 = 0.5;
 /// Members made between two reports of progress.
 const BATCH: usize = 8;
 
@@ -33,8 +40,48 @@ const MEMBER: u8 = 2;
 const DRAW: u8 = 3;
 pub const PARTICLES: u8 = 4;
 
+/// Where the fit of a frame begins.
+#[derive(Clone)]
+pub struct Start {
+    pub noise: Noise,
+    scene: Scene,
+    /// Whether the noise was fitted to the objects of an earlier frame.
+    carried: bool,
+}
+
+impl Start {
+    /// For a frame that may be read as any of these `changes`. It takes over what it can from where
+    /// the `last` frame ended.
+    pub fn new(
+        protocol: &Protocol,
+        changes: Vec<Change>,
+        last: Option<Self>,
+        monitor: &mut dyn Monitor,
+    ) -> Result<Self, Error> {
+        let carry = |last: Self| {
+            let noise = last.noise.carried(&changes)?;
+            let mut step = noise.change.measured.clone();
+            add_scaled(&mut step, -1.0, &last.noise.change.measured);
+            let near = rms(&step) < NEAR * rms(&noise.change.measured);
+            Some(Self {
+                scene: if near { last.scene } else { Scene::default() },
+                noise,
+                carried: true,
+            })
+        };
+        match last.and_then(carry) {
+            Some(start) => Ok(start),
+            None => Ok(Self {
+                noise: first_noise(protocol, changes, monitor)?,
+                scene: Scene::default(),
+                carried: false,
+            }),
+        }
+    }
+}
+
 /// The noise of the likeliest of these `changes`, with a smooth image standing in for the objects.
-pub fn first_noise(
+fn first_noise(
     protocol: &Protocol,
     changes: Vec<Change>,
     monitor: &mut dyn Monitor,
@@ -66,6 +113,8 @@ pub struct Pilot<'a> {
     likelihood: Likelihood,
     pub noise: Noise,
     pub fit: Fit,
+    /// Whether an earlier frame's noise and scene held, so that they count as a search.
+    followed: bool,
     seed: u64,
     draws: usize,
 }
@@ -85,7 +134,11 @@ impl<'a> Pilot<'a> {
         body: &'a Body,
         network: &'a Network,
         protocol: &'a Protocol,
-        noise: Noise,
+        Start {
+            noise,
+            scene,
+            carried,
+        }: Start,
         &Settings { seed, draws, .. }: &Settings,
         monitor: &mut dyn Monitor,
     ) -> Result<Self, Error> {
@@ -97,7 +150,7 @@ impl<'a> Pilot<'a> {
         };
         let fit = settled(
             model,
-            Scene::default(),
+            scene,
             Variances {
                 noise: 1.0,
                 smooth: noise.smooth.powi(2),
@@ -110,6 +163,7 @@ impl<'a> Pilot<'a> {
             likelihood,
             noise,
             fit,
+            followed: false,
             seed,
             draws,
         };
@@ -122,15 +176,27 @@ impl<'a> Pilot<'a> {
             }
             let gain = search.modes[0].evidence - pilot.fit.evidence;
             pilot.fit = search.modes.swap_remove(0);
+            let level = rms(&pilot.noise.sds);
             pilot.noise.refit(protocol, &pilot.signal()?)?;
+            let held = carried && (rms(&pilot.noise.sds) / level).ln().abs() < SAME_NOISE.ln();
             monitor.report("placing objects", round, None)?;
             pilot.likelihood = Likelihood::new(protocol, &pilot.noise)?;
             pilot.fit = settled(pilot.model(), pilot.fit.scene.clone(), pilot.fit.variances)?;
-            if round >= 2 && gain < SETTLED {
+            if (round >= 2 || held) && gain < SETTLED {
+                pilot.followed = round == 0;
                 break;
             }
         }
         Ok(pilot)
+    }
+
+    /// A start for the next frame, if this one ends with `scene`.
+    pub fn end(&self, scene: Scene) -> Start {
+        Start {
+            noise: self.noise.clone(),
+            scene,
+            carried: true,
+        }
     }
 
     pub fn model(&self) -> Model<'_> {
@@ -188,11 +254,20 @@ impl<'a> Pilot<'a> {
         Matrix::product(coordinates.view(), self.protocol.basis.view())
     }
 
-    /// Searches on from the pilot's fit, and afresh from an empty body.
+    /// Searches on from the pilot's fit, and afresh from its trend alone.
     pub fn search(&self, monitor: &mut dyn Monitor) -> Result<Modes, Error> {
         let (model, mut searches) = (self.model(), Vec::<Search>::new());
-        let empty = settled(model, Scene::default(), self.fit.variances)?;
-        let batch = (self.draws / DRAWS_A_SEARCH).max(2);
+        let empty = Scene {
+            trend: self.fit.scene.trend,
+            ..Scene::default()
+        };
+        let empty = settled(model, empty, self.fit.variances)?;
+        let wanted = if self.followed {
+            0
+        } else {
+            self.draws / DRAWS_A_SEARCH
+        };
+        let batch = wanted.max(2);
         loop {
             for index in searches.len()..searches.len() + batch {
                 let start = if index == 0 { &self.fit } else { &empty };
@@ -236,7 +311,11 @@ impl<'a> Pilot<'a> {
     /// Draws about the `modes`, in proportion to a power of their evidence. The power allows for
     /// the error of Laplace's method, and is lower where no second search confirmed the best mode.
     pub fn draw(&self, modes: &Modes, monitor: &mut dyn Monitor) -> Result<Vec<Draw>, Error> {
-        let (model, temperature) = (self.model(), SAME_EVIDENCE.max(modes.gap));
+        let model = self.model();
+        let temperature = match is_poor(model, &modes.fits[0]) {
+            true => modes.gap.max(SAME_EVIDENCE),
+            false => modes.gap.clamp(SAME_EVIDENCE, MOST_MISSED),
+        };
         let weight = |fit: &Fit| ((fit.evidence - modes.fits[0].evidence) / temperature).exp();
         let (sums, count) = (
             cumulative(modes.fits.iter().map(weight)),

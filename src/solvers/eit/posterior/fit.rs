@@ -1,12 +1,13 @@
 //! The nearest mode of a scene's posterior, by damped Gauss-Newton steps, and its Laplace evidence.
 
 use super::object::{CONTRAST, PARAMETERS, ROUGHNESS, SHAPE};
-use super::scene::{ALIKE, MEAN_OBJECTS, Model, Prediction, Scene};
+use super::prediction::{Model, Prediction};
+use super::scene::{ALIKE, Scene};
 use crate::math::linalg::{Matrix, add_scaled, dot};
 use crate::solvers::eit::data::likelihood::Variances;
-use crate::solvers::eit::data::noise::over;
+use crate::solvers::eit::data::weighing::over;
 
-/// No step moves a parameter by more prior sds than this, and a centre by a quarter as many.
+/// No step moves a parameter by more than this, over its weight.
 const LONGEST_STEP: f64 = 1.2;
 /// Steps in one climb, and the fall in cost that is not worth a step.
 const MOST_STEPS: usize = 25;
@@ -55,6 +56,7 @@ struct Squares<'a> {
     aim: &'a Aim,
     sds: Vec<f64>,
     prior_sds: Vec<f64>,
+    weights: Vec<f64>,
     slopes: Matrix,
     precision: Matrix,
 }
@@ -71,6 +73,7 @@ impl<'a> Squares<'a> {
             aim,
             sds,
             prior_sds,
+            weights: fit.scene.weights(),
             slopes,
             precision,
         }
@@ -106,20 +109,13 @@ impl<'a> Squares<'a> {
 
     /// The step for this `pull`, with `damping` raised as far as it takes to keep it short.
     fn step(&self, pull: &[f64], damping: &mut f64) -> Option<Vec<f64>> {
-        let weight = |k: usize| {
-            if k > 0 && (k - 1) % PARAMETERS < 2 {
-                4.0_f64
-            } else {
-                1.0
-            }
-        };
         while damping.is_finite() {
             let mut damped = self.precision.clone();
             (damped.rows_mut().enumerate())
-                .for_each(|(k, row)| row[k] += *damping * weight(k).powi(2));
+                .for_each(|(k, row)| row[k] += *damping * self.weights[k].powi(2));
             let (_, root) = damped.cholesky()?;
             let step = root.transposed().apply(&root.apply(pull));
-            if (0..step.len()).all(|k| weight(k) * step[k].abs() < LONGEST_STEP) {
+            if (0..step.len()).all(|k| self.weights[k] * step[k].abs() < LONGEST_STEP) {
                 return Some(step);
             }
             *damping = 4.0 * *damping + 0.3;
@@ -169,15 +165,14 @@ impl Fit {
             0.5 * ROUGHNESS_WEIGHT * (ratio.ln() + 1.0 - ratio)
         });
         let usual = 0.5 * self.scene.usual.powi(2) / ALIKE;
-        self.evidence = roughness.sum::<f64>()
-            + (0.5 * MEAN_OBJECTS).ln() * self.scene.objects.len() as f64
+        self.evidence = roughness.sum::<f64>() + self.scene.odds()
             - usual
             - squares.cost(&self.scene, &self.values)
             - volume;
         Some(())
     }
 
-    /// Moves the variances, the usual contrast and each roughness towards the most evidence (MacKay's
+    /// Moves the variances, the usual contrast, each roughness and the trend's prior towards the most evidence (MacKay's
     /// updates). While the objects fit badly the variances are large, which anneals the fit.
     pub fn adapt(&mut self, model: Model) -> Option<()> {
         let (likelihood, sds) = (model.likelihood, self.sds(model));
@@ -220,6 +215,10 @@ impl Fit {
             object.roughness = (squares / (fixed.max(0.0) + ROUGHNESS_WEIGHT))
                 .sqrt()
                 .min(MOST_ROUGHNESS);
+        }
+        if let Some(trend) = &mut self.scene.trend {
+            let own = columns.rows().skip(columns.height() - trend.terms.len());
+            trend.adapt(&Vec::from_iter(own.map(|row| dot(row, row))));
         }
         self.weigh(model)
     }

@@ -198,17 +198,20 @@ impl Outline {
     }
 
     fn winds_round(&self, [x, y]: Point) -> bool {
-        let crossing = self.sides().filter(|(a, b)| (a[1] <= y) != (b[1] <= y));
-        let right = crossing.filter(|(a, b)| a[0] + (y - a[1]) / (b[1] - a[1]) * (b[0] - a[0]) > x);
-        right
-            .map(|(a, b)| if b[1] > a[1] { 1 } else { -1 })
-            .sum::<i32>()
-            > 0
+        // With no branch, the compiler can take several sides at once.
+        let turn = |a: Point, b: Point| {
+            let left = (b[0] - a[0]) * (y - a[1]) > (x - a[0]) * (b[1] - a[1]);
+            let (from_below, to_below) = (a[1] <= y, b[1] <= y);
+            i64::from(from_below & !to_below & left) - i64::from(!from_below & to_below & !left)
+        };
+        let turns = self.vertices.array_windows().map(|&[a, b]| turn(a, b));
+        turns.sum::<i64>() + turn(self.vertices[VERTICES - 1], self.vertices[0]) > 0
     }
 
     pub fn holds(&self, point: Point) -> bool {
-        let apart = length(less(point, self.centre));
-        apart < self.reach[0] || (apart < self.reach[1] && self.winds_round(point))
+        let [x, y] = less(point, self.centre);
+        let (apart, [near, far]) = (x * x + y * y, self.reach.map(|r| r * r.abs()));
+        apart < near || (apart < far && self.winds_round(point))
     }
 
     /// Where the outline is nearest `point`, counted in sides, and the way there.

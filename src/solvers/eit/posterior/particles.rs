@@ -6,7 +6,7 @@
 use super::draws::{self, Draw};
 use super::explore::PARTICLES;
 use super::fit::Fit;
-use super::scene::Model;
+use super::prediction::Model;
 use crate::Cpu;
 use crate::math::linalg::{Matrix, add_scaled, dot, rms, share};
 use crate::math::monitor::Monitor;

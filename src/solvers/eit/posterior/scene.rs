@@ -1,33 +1,30 @@
-//! Objects in a background, and the readings that they predict.
+//! What an image is made of, and its prior.
 
-use super::object::{CONTRAST, Cover, Object, PARAMETERS, SHAPE};
-use crate::math::linalg::{Matrix, add_scaled};
-use crate::solvers::eit::data::likelihood::Likelihood;
-use crate::solvers::eit::geometry::body::Body;
-use crate::solvers::eit::model::network::{Network, Potentials};
-use std::borrow::Cow;
+use super::diffuse::{self, Blob, Trend};
+use super::object::{CONTRAST, Object, PARAMETERS, SHAPE};
+use crate::math::linalg::add_scaled;
 
 /// The prior sd of a change in the whole body's log conductivity, as from its temperature.
 pub const DRIFT_SD: f64 = 0.2;
-/// The mean of the Poisson prior on the number of objects. Each is as likely to be of either sign.
+/// The means of the Poisson priors on the numbers of objects and of blobs. Each is as likely to be
+/// of either sign.
 pub const MEAN_OBJECTS: f64 = 3.0;
+const MEAN_BLOBS: f64 = 0.5;
+/// The log odds of a trend, less what the evidence would lose by integrating over its size and decay.
+const TREND_ODDS: f64 = -5.0;
 /// The prior correlation of two objects' contrasts, as one experiment tends to use like materials.
 pub const ALIKE: f64 = 0.5;
-/// A triangle that an outline cuts conducts as a Maxwell Garnett mixture with this depolarisation.
-/// Round grains have a half; a little more makes up for the stiffness of linear elements.
-const DEPOLARISATION: f64 = 0.6;
-/// An overlap of area `a` costs `½ (OVERLAP_COST a / (a + OVERLAP_AREA))²`. Objects thus keep apart and
-/// off the boundary, unless the data insist.
-const OVERLAP_COST: f64 = 4.0;
-const OVERLAP_AREA: f64 = 0.015;
-/// The width of the strip along the boundary that counts as an overlap.
-const WALL: f64 = 0.06;
+/// A step of a centre or of a trend's term counts this many times as long as one of another parameter.
+const SENSITIVE: f64 = 4.0;
 
-/// The parameters are the drift, over its sd, and then each object's. Later objects lie on top.
+/// The parameters are the drift, over its sd, then each object's, each blob's and the trend's. Later
+/// objects lie on top.
 #[derive(Clone, Debug, Default)]
 pub struct Scene {
     pub drift: f64,
     pub objects: Vec<Object>,
+    pub blobs: Vec<Blob>,
+    pub trend: Option<Trend>,
     /// The mean of the objects' parameters of contrast. Its own prior has the variance [`ALIKE`].
     pub usual: f64,
 }
@@ -43,6 +40,8 @@ impl Scene {
         [self.drift]
             .into_iter()
             .chain(self.objects.iter().flat_map(offsets))
+            .chain(self.blobs.iter().flat_map(|blob| blob.parameters))
+            .chain(self.trend.iter().flat_map(|trend| trend.terms))
             .collect()
     }
 
@@ -58,255 +57,62 @@ impl Scene {
         [1.0]
             .into_iter()
             .chain(self.objects.iter().flat_map(sds))
+            .chain(self.blobs.iter().flat_map(|_| [1.0; diffuse::PARAMETERS]))
+            .chain(self.trend.iter().flat_map(Trend::sds))
+            .collect()
+    }
+
+    /// The weight of each parameter in the length of a step.
+    pub fn weights(&self) -> Vec<f64> {
+        let part = |count: usize| (0..count).map(|k| if k < 2 { SENSITIVE } else { 1.0 });
+        [1.0]
+            .into_iter()
+            .chain(self.objects.iter().flat_map(|_| part(PARAMETERS)))
+            .chain(self.blobs.iter().flat_map(|_| part(diffuse::PARAMETERS)))
+            .chain(self.trend.iter().flat_map(|t| t.terms.map(|_| SENSITIVE)))
             .collect()
     }
 
     pub fn moved(&self, step: &[f64]) -> Self {
-        let steps = self.objects.iter().zip(step[1..].chunks(PARAMETERS));
-        Self {
-            drift: self.drift + step[0],
-            usual: self.usual,
-            objects: steps.map(|(object, step)| object.moved(step)).collect(),
-        }
-    }
-
-    /// How many objects are resistive, and how many conductive.
-    pub fn counts(&self) -> [usize; 2] {
-        [-1.0, 1.0].map(|sign| {
-            self.objects
-                .iter()
-                .filter(|object| object.sign == sign)
-                .count()
-        })
-    }
-}
-
-/// The model of one frame.
-#[derive(Clone, Copy)]
-pub struct Model<'a> {
-    pub body: &'a Body,
-    pub network: &'a Network,
-    pub likelihood: &'a Likelihood,
-}
-
-/// A scene on the mesh, and what it predicts.
-pub struct Prediction<'a> {
-    model: Model<'a>,
-    pub scene: Scene,
-    /// The likelihood's modes, and then a residual for each overlap.
-    pub values: Vec<f64>,
-    /// The change in the network's response, before the drift.
-    pub response: Vec<f64>,
-    covers: Vec<Vec<Cover>>,
-    /// A row an object: its share of each triangle.
-    shares: Matrix,
-    /// Each triangle's polarisation, which is what mixes in proportion to area.
-    mixed: Vec<f64>,
-    potentials: Cow<'a, Potentials>,
-}
-
-impl<'a> Model<'a> {
-    /// An object's polarisation `(σ - 1) / (1 + N (σ - 1))`, and the derivative by its parameter.
-    fn polarisation(&self, object: &Object) -> [f64; 2] {
-        let [contrast, slope] = object.contrast();
-        let n = self.depolarisation();
-        let below = 1.0 + n * contrast.exp_m1();
-        [
-            contrast.exp_m1() / below,
-            slope * contrast.exp() / (below * below),
-        ]
-    }
-
-    fn depolarisation(&self) -> f64 {
-        if self.network.is_linear() {
-            0.5
-        } else {
-            DEPOLARISATION
-        }
-    }
-
-    /// The `N` by which a polarisation `q` changes a conductivity by `q / (1 - N q)`. The linearised
-    /// model takes `q` itself, in which the readings of a lone disc are linear at any contrast.
-    fn curvature(&self) -> f64 {
-        if self.network.is_linear() {
-            0.0
-        } else {
-            self.depolarisation()
-        }
-    }
-
-    /// Nothing, if the equations are singular.
-    pub fn predict(self, scene: Scene) -> Option<Prediction<'a>> {
-        let triangles = &self.body.triangles;
-        let covers: Vec<_> = scene
-            .objects
-            .iter()
-            .map(|object| object.outline().cover(triangles))
-            .collect();
-        let (mut shares, mut mixed) = (
-            Matrix::zeros(covers.len(), triangles.len()),
-            vec![0.0; triangles.len()],
+        let (mut moved, (sharp, rest)) = (
+            self.clone(),
+            step[1..].split_at(self.objects.len() * PARAMETERS),
         );
-        for ((object, cover), shares) in scene.objects.iter().zip(&covers).zip(shares.rows_mut()) {
-            let [own, _] = self.polarisation(object);
-            for &Cover {
-                triangle, share, ..
-            } in cover
-            {
-                shares[triangle] = share;
-                mixed[triangle] += share * (own - mixed[triangle]);
-            }
+        let (soft, trending) = rest.split_at(self.blobs.len() * diffuse::PARAMETERS);
+        moved.drift += step[0];
+        for (object, step) in moved.objects.iter_mut().zip(sharp.chunks(PARAMETERS)) {
+            *object = object.moved(step);
         }
-        let n = self.curvature();
-        let touched = mixed.iter().enumerate().filter(|(_, q)| **q != 0.0);
-        let changes: Vec<_> = touched.map(|(at, q)| (at, q / (1.0 - n * q))).collect();
-        let (response, potentials) = self.network.solve(&changes)?;
-        let drift = -DRIFT_SD * scene.drift;
-        let mut values = self.likelihood.entries.apply(&response);
-        values.iter_mut().for_each(|value| *value *= drift.exp());
-        add_scaled(&mut values, drift.exp_m1(), &self.likelihood.at_rest);
-        let mut found = Prediction {
-            model: self,
-            scene,
-            values,
-            response,
-            covers,
-            shares,
-            mixed,
-            potentials,
-        };
-        let costs: Vec<f64> = found.pairs().map(|(i, j)| found.overlap(i, j)[0]).collect();
-        found.values.extend(costs);
-        found
-            .values
-            .iter()
-            .all(|value| value.is_finite())
-            .then_some(found)
-    }
-}
-
-impl Prediction<'_> {
-    /// Each triangle's conductivity over the background's.
-    pub fn ratios(&self) -> impl Iterator<Item = f64> {
-        let n = self.model.depolarisation();
-        self.mixed.iter().map(move |q| 1.0 + q / (1.0 - n * q))
-    }
-
-    /// The pairs of objects that may overlap. An object with itself stands for it with the wall.
-    fn pairs(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
-        (0..self.covers.len()).flat_map(|i| (0..=i).map(move |j| (i, j)))
-    }
-
-    /// The area of a triangle that object `i` has to share with `j`, if it covers it.
-    fn taken(&self, i: usize, j: usize, at: usize) -> f64 {
-        let triangle = &self.model.body.triangles[at];
-        triangle.area
-            * if i == j {
-                f64::from(triangle.depth < WALL)
-            } else {
-                self.shares.row(j)[at]
-            }
-    }
-
-    /// The residual of an overlap, and its derivative by the area.
-    fn overlap(&self, i: usize, j: usize) -> [f64; 2] {
-        let parts = self.covers[i]
-            .iter()
-            .map(|cover| cover.share * self.taken(i, j, cover.triangle));
-        let area: f64 = parts.sum();
-        let sum = area + OVERLAP_AREA;
-        [area / sum, OVERLAP_AREA / (sum * sum)].map(|x| OVERLAP_COST * x)
-    }
-
-    /// The derivatives of [`Self::values`], a row a parameter.
-    pub fn slopes(&self) -> Matrix {
-        let Model {
-            network,
-            likelihood,
-            ..
-        } = self.model;
-        let entries = Matrix::from_rows(
-            network.entries(),
-            (0..self.covers.len()).map(|i| self.response_slopes(i).values),
-        );
-        let modes = Matrix::scaled_product(
-            (-DRIFT_SD * self.scene.drift).exp(),
-            entries.view(),
-            likelihood.entries.t(),
-        );
-        let mut slopes = Matrix::zeros(1 + modes.height(), self.values.len());
-        add_scaled(&mut slopes.values[..modes.width], -DRIFT_SD, &self.values);
-        add_scaled(&mut slopes.values, -DRIFT_SD, &likelihood.at_rest);
-        for (row, modes) in slopes.rows_mut().skip(1).zip(modes.rows()) {
-            row[..modes.len()].copy_from_slice(modes);
+        for (blob, step) in (moved.blobs.iter_mut()).zip(soft.chunks(diffuse::PARAMETERS)) {
+            add_scaled(&mut blob.parameters, 1.0, step);
         }
-        for (column, (i, j)) in (modes.width..).zip(self.pairs()) {
-            let [_, rate] = self.overlap(i, j);
-            for (i, j) in [(i, j), (j, i)]
-                .into_iter()
-                .take(if i == j { 1 } else { 2 })
-            {
-                let mut sum = [0.0; PARAMETERS];
-                for Cover {
-                    triangle, slopes, ..
-                } in &self.covers[i]
-                {
-                    slopes.iter().for_each(|slopes| {
-                        add_scaled(&mut sum, rate * self.taken(i, j, *triangle), &**slopes)
-                    });
-                }
-                for (row, slope) in slopes.rows_mut().skip(1 + i * PARAMETERS).zip(sum) {
-                    row[column] = slope;
-                }
-            }
+        if let Some(trend) = &mut moved.trend {
+            add_scaled(&mut trend.terms, 1.0, trending);
         }
-        slopes
+        moved
     }
 
-    /// The derivatives of the response by the parameters of object `i`.
-    fn response_slopes(&self, i: usize) -> Matrix {
-        let (model, n) = (self.model, self.model.curvature());
-        let polarisations: Vec<_> = self
-            .scene
-            .objects
-            .iter()
-            .map(|object| model.polarisation(object))
-            .collect();
-        let [own, by_contrast] = polarisations[i];
-        let (mut inside, mut edge, mut motions) =
-            (Vec::new(), Vec::new(), Matrix::zeros(0, PARAMETERS));
-        for Cover {
-            triangle,
-            share,
-            slopes,
-        } in &self.covers[i]
-        {
-            let share_of = |j: usize| self.shares.row(j)[*triangle];
-            let showing: f64 = (i + 1..self.covers.len())
-                .map(|j| 1.0 - share_of(j))
-                .product();
-            let rate = showing / (1.0 - n * self.mixed[*triangle]).powi(2);
-            let Some(slopes) = slopes else {
-                inside.push((*triangle, rate * by_contrast));
-                continue;
-            };
-            let beneath = (0..i).fold(0.0, |q, j| q + share_of(j) * (polarisations[j][0] - q));
-            let mut motion = slopes.map(|slope| slope * (own - beneath));
-            motion[CONTRAST] = share * by_contrast;
-            motions.values.extend(motion);
-            edge.push((*triangle, rate));
-        }
-        let mut by_triangle = Matrix::zeros(edge.len(), model.network.entries());
-        for (row, weight) in by_triangle.rows_mut().zip(edge) {
-            model.network.add_slopes(&self.potentials, &[weight], row);
-        }
-        let mut slopes = Matrix::product(motions.t(), by_triangle.view());
-        let width = slopes.width;
-        model.network.add_slopes(
-            &self.potentials,
-            &inside,
-            &mut slopes.values[CONTRAST * width..][..width],
-        );
-        slopes
+    /// How many objects are resistive and how many conductive, the same of blobs, and the trends.
+    pub fn counts(&self) -> [usize; 5] {
+        let objects = |sign| self.objects.iter().filter(|o| o.sign == sign).count();
+        let blobs = |sign| self.blobs.iter().filter(|b| b.sign == sign).count();
+        let trends = self.trend.iter().count();
+        [objects(-1.0), objects(1.0), blobs(-1.0), blobs(1.0), trends]
+    }
+
+    /// How many objects and blobs it has.
+    pub fn inclusions(&self) -> usize {
+        self.objects.len() + self.blobs.len()
+    }
+
+    pub fn is_sharp(&self) -> bool {
+        self.blobs.is_empty() && self.trend.is_none()
+    }
+
+    /// The log prior odds of having these parts, against having none.
+    pub fn odds(&self) -> f64 {
+        (0.5 * MEAN_OBJECTS).ln() * self.objects.len() as f64
+            + (0.5 * MEAN_BLOBS).ln() * self.blobs.len() as f64
+            + self.trend.map_or(0.0, |_| TREND_ODDS)
     }
 }

@@ -1,26 +1,31 @@
-//! A randomised search over the number of objects and their places, judged by the evidence.
+//! A randomised search over the number of objects and blobs and their places, judged by the evidence.
 
+use super::diffuse::{Blob, Trend};
 use super::fit::Fit;
 use super::object::{CONTRAST, Object};
-use super::scene::{Model, Scene};
+use super::prediction::Model;
+use super::scene::Scene;
 use crate::math::linalg::{Matrix, dot};
 use crate::math::seed::Generator;
-use crate::solvers::eit::data::noise::over;
 use crate::solvers::eit::data::protocol::Trial;
+use crate::solvers::eit::data::weighing::over;
 use crate::solvers::eit::geometry::mesh::distance;
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rand_distr::StandardNormal;
+use std::f64::consts::PI;
 
 pub const MOST_OBJECTS: usize = 8;
 /// The least share of an object that lies in the body.
 const LEAST_INSIDE: f64 = 0.4;
 /// A search ends after this many moves, even if it is still gaining.
-const MOST_MOVES: usize = 40;
+const MOST_MOVES: usize = 60;
 /// A gain in log evidence that makes every move worth another try.
 const NEWS: f64 = 3.0;
 /// A good fit of a measured tank leaves variances of up to about this many times the least.
 const POOR: f64 = 30.0;
+/// A smooth part with this many times its least variance may be hiding a blob from the trial discs.
+const UNEVEN: f64 = 2.0;
 /// A disc of ratio 20, as a first guess, since the readings saturate beyond it.
 const MOST_POLARISATION: f64 = 1.8;
 
@@ -107,11 +112,21 @@ enum Move {
     Merge(usize, usize),
     /// Starts an object again from a disc.
     Reset(usize),
+    /// Turns an object into a blob, or all of them.
+    Soften(Option<usize>),
+    /// Turns a blob into an object.
+    Harden(usize),
+    AddBlob,
+    RemoveBlob(usize),
+    /// Adds a trend, or removes it.
+    Trend,
+    /// Puts a trend in place of everything.
+    OnlyTrend,
 }
 
 pub struct Search {
     random: Generator,
-    /// The best mode for each count of resistive and conductive objects, the best of all first.
+    /// The best mode for each count of a scene's parts, the best of all first.
     pub modes: Vec<Fit>,
     /// At first objects are only added, to this fit. One that does not pay alone may with the next.
     growing: Option<Fit>,
@@ -172,11 +187,24 @@ impl Search {
 
     /// Lists the moves from the best mode, in a random order.
     fn plan(&mut self, add: bool) {
-        let objects = &self.modes[0].scene.objects;
+        let Scene {
+            objects,
+            blobs,
+            trend,
+            ..
+        } = &self.modes[0].scene;
         self.waiting = Vec::from_iter(add.then_some(Move::Add));
+        self.waiting
+            .extend((objects.len() > 1).then_some(Move::Soften(None)));
+        (self.waiting)
+            .extend((0..blobs.len()).flat_map(|i| [Move::Harden(i), Move::RemoveBlob(i)]));
         for (i, object) in objects.iter().enumerate() {
-            self.waiting
-                .extend([Move::Remove(i), Move::Split(i), Move::Reset(i)]);
+            self.waiting.extend([
+                Move::Remove(i),
+                Move::Split(i),
+                Move::Reset(i),
+                Move::Soften(Some(i)),
+            ]);
             let near = |&j: &usize| {
                 let other = &objects[j];
                 other.sign == object.sign
@@ -186,7 +214,12 @@ impl Search {
             self.waiting
                 .extend((0..i).filter(near).map(|j| Move::Merge(j, i)));
         }
+        self.waiting.extend([Move::AddBlob, Move::Trend]);
         self.waiting.shuffle(&mut self.random);
+        // Objects may be standing in for a trend, and no other move is worth making until that is known.
+        if !add && trend.is_none() {
+            self.waiting.push(Move::OnlyTrend);
+        }
     }
 
     fn attempt(
@@ -206,20 +239,34 @@ impl Search {
             let parts = covers.iter().map(|c| c.share * triangles[c.triangle].area);
             parts.sum::<f64>() > LEAST_INSIDE * object.area()
         };
-        found.scene.objects.iter().all(within).then_some(found)
+        // A trend that does not pay has shrunk to nothing, and is no other mode.
+        let idle = found.scene.trend.is_some()
+            && from.scene.trend.is_none()
+            && found.evidence < rival - NEWS;
+        (!idle && found.scene.objects.iter().all(within)).then_some(found)
     }
 
     fn propose(&mut self, model: Model, trials: &[Trial], from: &Fit, next: Move) -> Option<Scene> {
         let mut scene = from.scene.clone();
-        let objects = &mut scene.objects;
+        let Scene {
+            objects,
+            blobs,
+            trend,
+            ..
+        } = &mut scene;
         let mut normal = || self.random.sample::<f64, _>(StandardNormal);
         let disc = |like: &Object, centre, area: f64| {
-            let mut disc = Object::disc(centre, (area / std::f64::consts::PI).sqrt(), like.sign);
+            let mut disc = Object::disc(centre, (area / PI).sqrt(), like.sign);
             disc.parameters[CONTRAST] = like.parameters[CONTRAST].min(0.5);
             disc
         };
+        // A disc's readings saturate with its contrast, and a blob starts out as strong as they are.
+        let soft = |object: Object| {
+            let strength = 2.0 * (0.5 * object.contrast()[0]).tanh();
+            Blob::like_disc(object.centre(), (object.area() / PI).sqrt(), strength)
+        };
         match next {
-            Move::Add => {
+            Move::Add | Move::AddBlob => {
                 let rate = |hint: &Hint| {
                     let q =
                         (hint.pull / hint.stiffness).clamp(-MOST_POLARISATION, MOST_POLARISATION);
@@ -231,7 +278,23 @@ impl Search {
                 let rated = hints(model, from, trials);
                 let (_, gain, object) =
                     rated.iter().map(rate).max_by(|a, b| a.0.total_cmp(&b.0))?;
-                objects.push((gain > NEWS || is_poor(model, from)).then_some(object)?);
+                let excess = from.variances.smooth / model.likelihood.least;
+                match next {
+                    Move::Add if gain > NEWS || is_poor(model, from) => objects.push(object),
+                    Move::AddBlob if gain > NEWS || excess > UNEVEN => blobs.push(soft(object)),
+                    _ => return None,
+                }
+            }
+            Move::Soften(Some(i)) => blobs.push(soft(objects.remove(i))),
+            Move::Soften(None) => blobs.extend(objects.drain(..).map(soft)),
+            Move::Harden(i) => {
+                let (centre, radius, contrast) = blobs.remove(i).disc();
+                objects.push(Object::disc(centre, radius, contrast));
+            }
+            Move::RemoveBlob(i) => _ = blobs.remove(i),
+            Move::Trend => *trend = trend.xor(Some(Trend::default())),
+            Move::OnlyTrend => {
+                (*objects, *blobs, *trend) = (vec![], vec![], Some(Trend::default()))
             }
             Move::Remove(i) => _ = objects.remove(i),
             Move::Split(i) => {
@@ -261,6 +324,6 @@ impl Search {
                 objects[i] = disc(&objects[i], objects[i].centre(), objects[i].area())
             }
         }
-        (objects.len() <= MOST_OBJECTS).then_some(scene)
+        (scene.inclusions() <= MOST_OBJECTS).then_some(scene)
     }
 }

@@ -1,8 +1,9 @@
 //! From draws to each cell's interval and each pixel's class.
 
+use super::diffuse::{Blob, Profile, Trend};
 use super::draws::Draw;
 use super::object::Outline;
-use crate::math::linalg::share;
+use crate::math::linalg::{Matrix, add_scaled, dot, share};
 use crate::math::monitor::{Cancelled, Monitor};
 use crate::solvers::eit::geometry::body::Body;
 use crate::solvers::eit::geometry::mesh::{bounds, signed_area};
@@ -15,13 +16,16 @@ const CLEAR_CHANGE: f64 = 0.2;
 
 /// A draw, ready to be read at any point.
 struct Image<'a> {
-    background: &'a [f64],
     objects: Vec<(Outline, f64)>,
+    blobs: Vec<Profile>,
+    trend: Option<&'a Trend>,
 }
 
 pub struct Summary<'a> {
     body: &'a Body,
     images: Vec<Image<'a>>,
+    /// A row a site of the lattice and a column a draw.
+    backgrounds: Matrix,
     /// The size of `log(σ/σ₀)` beyond which a point is resistive or conductive.
     pub threshold: f64,
 }
@@ -29,8 +33,10 @@ pub struct Summary<'a> {
 impl<'a> Summary<'a> {
     pub fn new(body: &'a Body, draws: &'a [Draw]) -> Self {
         let image = |draw: &'a Draw| Image {
-            background: &draw.background,
+            blobs: draw.scene.blobs.iter().map(Blob::profile).collect(),
+            trend: draw.scene.trend.as_ref(),
             objects: draw
+                .scene
                 .objects
                 .iter()
                 .rev()
@@ -38,14 +44,20 @@ impl<'a> Summary<'a> {
                 .collect(),
         };
         let images: Vec<Image> = draws.iter().map(image).collect();
-        let strongest = |image: &Image| image.objects.iter().map(|o| o.1.abs()).reduce(f64::max);
+        let strongest = |image: &Image| {
+            let (objects, blobs) = (image.objects.iter(), image.blobs.iter());
+            let peaks = objects.map(|o| o.1).chain(blobs.map(|blob| blob.peak));
+            peaks.map(f64::abs).reduce(f64::max)
+        };
         let mut peaks: Vec<f64> = images
             .iter()
             .map(|image| strongest(image).unwrap_or(f64::INFINITY))
             .collect();
         peaks.sort_by(f64::total_cmp);
+        let backgrounds = draws.iter().map(|draw| &draw.background);
         Self {
             body,
+            backgrounds: Matrix::from_rows(body.sites.len(), backgrounds).transposed(),
             threshold: CLEAR_CHANGE.min(0.25 * peaks[peaks.len() / 2]),
             images,
         }
@@ -55,16 +67,19 @@ impl<'a> Summary<'a> {
         self.images.len()
     }
 
-    /// Each draw's background at a point of the mesh.
+    /// All but the objects of each draw, at a point of the mesh.
     fn backgrounds(&self, point: Point) -> Vec<f64> {
-        let around = self.body.around(self.body.scaled(point));
-        let mean = |image: &Image| {
-            around
-                .iter()
-                .map(|&(site, weight)| weight * image.background[site])
-                .sum()
+        let point = self.body.scaled(point);
+        let terms = self.body.polynomials.at(point);
+        let diffuse = |image: &Image| {
+            let trend = image.trend.map_or(0.0, |trend| dot(&trend.terms, &terms));
+            (image.blobs.iter()).fold(trend, |sum, blob| sum + blob.value(point))
         };
-        self.images.iter().map(mean).collect()
+        let mut values: Vec<f64> = self.images.iter().map(diffuse).collect();
+        for (site, weight) in self.body.around(point) {
+            add_scaled(&mut values, weight, self.backgrounds.row(site));
+        }
+        values
     }
 
     /// Each draw's value at a point of the mesh.
@@ -95,6 +110,19 @@ impl<'a> Summary<'a> {
             .map(|count| f64::from(count) / self.images.len() as f64)
     }
 
+    /// The likeliest class at a point of the mesh.
+    fn class(&self, point: Point, backgrounds: &[f64]) -> Class {
+        let [resistive, conductive] = self.chances(self.values(point, backgrounds));
+        let unchanged = 1.0 - resistive - conductive;
+        if resistive > conductive.max(unchanged) {
+            Class::Resistive
+        } else if conductive > unchanged {
+            Class::Conductive
+        } else {
+            Class::Unchanged
+        }
+    }
+
     /// The posterior at each of `points`.
     pub fn estimates(
         &self,
@@ -116,19 +144,21 @@ impl<'a> Summary<'a> {
 
     fn estimate(&self, [x, y]: Point) -> Estimate {
         let mut values: Vec<f64> = self.values([x, y], &self.backgrounds([x, y])).collect();
-        values.sort_unstable_by(f64::total_cmp);
         let count = values.len() as f64;
         let mean = values.iter().sum::<f64>() / count;
         let squares: f64 = values.iter().map(|value| (value - mean).powi(2)).sum();
         let (tail, [p_resistive, p_conductive]) =
             (values.len() / 20, self.chances(values.iter().copied()));
+        let last = values.len() - 1;
+        let [q05, q95] =
+            [tail, last - tail].map(|rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1);
         Estimate {
             x,
             y,
             mean,
             sd: (squares / (count - 1.0)).sqrt(),
-            q05: values[tail],
-            q95: values[values.len() - 1 - tail],
+            q05,
+            q95,
             p_resistive,
             p_conductive,
         }
@@ -136,7 +166,8 @@ impl<'a> Summary<'a> {
 
     /// The class of each pixel over the mesh's bounding square, row by row from the top.
     pub fn classes(&self, mesh: &Mesh) -> Vec<Class> {
-        // The background is smooth, and is read once for a block of pixels this wide.
+        // The background is smooth, and is read once for a block of pixels this wide. A block whose
+        // corners agree has their class throughout.
         const BLOCK: usize = 4;
         let (grid, side) = (Grid::over(mesh, Class::PIXELS), Class::PIXELS);
         let point = |column: f64, row: f64| {
@@ -160,38 +191,38 @@ impl<'a> Summary<'a> {
             }
         }
         let mut classes = vec![Class::Unchanged; side * side];
-        share(
-            classes.chunks_mut(BLOCK * side).enumerate(),
-            side * side * self.images.len(),
-            |(band, classes)| {
-                for left in (0..side).step_by(BLOCK) {
-                    let middle = 0.5 * (BLOCK - 1) as f64;
-                    let backgrounds = self
-                        .backgrounds(point(left as f64 + middle, (band * BLOCK) as f64 + middle));
-                    for (column, line) in (0..BLOCK * BLOCK).map(|k| (left + k % BLOCK, k / BLOCK))
-                    {
-                        let row = band * BLOCK + line;
-                        if inside[row * side + column] {
-                            classes[line * side + column] = match self.chances(
-                                self.values(point(column as f64, row as f64), &backgrounds),
-                            ) {
-                                [resistive, conductive]
-                                    if resistive > conductive.max(1.0 - resistive - conductive) =>
-                                {
-                                    Class::Resistive
-                                }
-                                [resistive, conductive]
-                                    if conductive > 1.0 - resistive - conductive =>
-                                {
-                                    Class::Conductive
-                                }
-                                _ => Class::Unchanged,
-                            };
-                        }
-                    }
+        let paint = |(band, classes): (usize, &mut [Class])| {
+            for left in (0..side).step_by(BLOCK) {
+                let top = band * BLOCK;
+                let pixels: Vec<_> = (0..BLOCK * BLOCK)
+                    .map(|k| [k % BLOCK, k / BLOCK])
+                    .filter(|[x, y]| inside[(top + y) * side + left + x])
+                    .collect();
+                if pixels.is_empty() {
+                    continue;
                 }
-            },
-        );
+                let (at, last) = (
+                    |x: f64, y: f64| point(left as f64 + x, top as f64 + y),
+                    (BLOCK - 1) as f64,
+                );
+                let backgrounds = self.backgrounds(at(0.5 * last, 0.5 * last));
+                let class = |x, y| self.class(at(x, y), &backgrounds);
+                let corners = [
+                    class(0.0, 0.0),
+                    class(0.0, last),
+                    class(last, 0.0),
+                    class(last, last),
+                ];
+                for [x, y] in pixels {
+                    classes[y * side + left + x] = match corners == [corners[0]; 4] {
+                        true => corners[0],
+                        false => class(x as f64, y as f64),
+                    };
+                }
+            }
+        };
+        let work = side * side * self.images.len();
+        share(classes.chunks_mut(BLOCK * side).enumerate(), work, paint);
         classes
     }
 }
