@@ -1,8 +1,9 @@
 //! Electrical impedance tomography: the posterior of a change in conductivity, from voltages
 //! measured on a body's boundary before and after it.
 //!
-//! The unknown is `x = log(σ/σ₀)`: a few objects of unknown outline and contrast, on a smooth
-//! background. The conductivity `σ₀`, the contacts and the device's errors all come from the data.
+//! The unknown is `x = log(σ/σ₀)`: a few objects of unknown outline and contrast, and any blobs or
+//! trend with no edge, on a smooth background. The conductivity `σ₀`, the contacts and the
+//! device's errors all come from the data.
 
 mod data;
 mod error;
