@@ -31,6 +31,8 @@ Array = NDArray[np.floating]
 Chain = Iterator[Array]
 SIGMA, LAMBDA = 0.02, 25.0
 PATIENCE = 40
+# The peers' grids take about a minute at this size, and grow with the pixels.
+SIDE = 72
 
 
 def phantom(side: int) -> Array:
@@ -182,20 +184,19 @@ PEERS: dict[str, list[Callable[[Problem], Chain]]] = {
 
 
 def rows() -> Iterator[Row]:
-    for side in (72, 128):
-        if not wanted(job := f"restore, {side} × {side}, at equal error"):
-            continue
-        problem = Problem(side)
-        (seconds, found), *others = (ours(problem, seed) for seed in range(9))
-        exact = np.mean([summaries for _, summaries in others], axis=0)
-        goal, peers = error(found, exact), dict.fromkeys(PEERS, PATIENCE * seconds)
-        for name, settings in PEERS.items():
-            for start in settings:
-                peers[name], reached = seconds_to(goal, start(problem), exact, peers[name])
-                tried = getattr(start, "keywords", "")
-                print(
-                    f"{name} {tried}: {reached:.2f} against {goal:.2f} in {peers[name]:.1f} s",
-                    file=sys.stderr,
-                )
-        late = [name for name, taken in peers.items() if taken >= PATIENCE * seconds]
-        yield Row(job, "command", seconds, peers, f"not there yet: {', '.join(late)}" if late else "")
+    if not wanted(job := f"restore, {SIDE} × {SIDE}, at equal error"):
+        return
+    problem = Problem(SIDE)
+    (seconds, found), *others = (ours(problem, seed) for seed in range(9))
+    exact = np.mean([summaries for _, summaries in others], axis=0)
+    goal, peers = error(found, exact), dict.fromkeys(PEERS, PATIENCE * seconds)
+    for name, settings in PEERS.items():
+        for start in settings:
+            peers[name], reached = seconds_to(goal, start(problem), exact, peers[name])
+            tried = getattr(start, "keywords", "")
+            print(
+                f"{name} {tried}: {reached:.2f} against {goal:.2f} in {peers[name]:.1f} s",
+                file=sys.stderr,
+            )
+    late = [name for name, taken in peers.items() if taken >= PATIENCE * seconds]
+    yield Row(job, "command", seconds, peers, f"not there yet: {', '.join(late)}" if late else "")
