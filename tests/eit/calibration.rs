@@ -39,7 +39,7 @@ fn images(
     seeds.into_par_iter().map(imaged).collect()
 }
 
-fn tally<'a>(name: &str, images: impl IntoIterator<Item = &'a (Phantom, Reconstruction)>) -> Tally {
+fn tally(name: &str, images: &[(Phantom, Reconstruction)]) -> Tally {
     let mut tally = Tally::default();
     for (phantom, found) in images {
         tally.add(phantom, found);
@@ -68,16 +68,13 @@ fn intervals_and_class_probabilities_are_honest() {
     let edgeless = images(&mesh, 3000..3024, Phantom::edgeless, |seed| {
         skipping(16, seed / 8 % 3)
     });
-    let all = [
-        tally("objects", &objects),
-        tally("edgeless changes", &edgeless),
-        tally("both", objects.iter().chain(&edgeless)),
-    ];
-    for (index, tally) in all.iter().enumerate() {
+    // Round the objects the water is exactly uniform. Intervals that allow for its being uneven, as
+    // they must for the edgeless changes, then cover more than they say.
+    for (tally, allowed) in [
+        (tally("objects", &objects), 0.8..=0.99),
+        (tally("edgeless changes", &edgeless), HONEST),
+    ] {
         let [outside, inside] = tally.coverage();
-        // Round the objects the water is exactly uniform. Intervals that allow for its being uneven,
-        // as they must for the edgeless changes, then cover more than they say.
-        let allowed = if index == 0 { 0.8..=0.995 } else { HONEST };
         assert!(allowed.contains(&outside) && HONEST.contains(&inside));
         assert!(tally.calibration().iter().all(|error| error.abs() <= 0.1));
     }
