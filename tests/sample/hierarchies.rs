@@ -73,6 +73,26 @@ fn a_centred_hierarchy_takes_few_gradients() {
 }
 
 #[test]
+fn scales_of_their_own_take_few_gradients() {
+    // Each of the first half is the log sd of its partner in the second, as under a horseshoe prior.
+    const PAIRS: usize = 21;
+    let target = pointwise(vec![0.0; 2 * PAIRS], |x, gradient| {
+        let mut value = 0.0;
+        for (j, k) in (0..PAIRS).zip(PAIRS..) {
+            let precision = (-2.0 * x[j]).exp();
+            gradient[j] = x[j] + 1.0 - precision * x[k] * x[k];
+            gradient[k] = precision * x[k];
+            value += 0.5 * (x[j] * x[j] + precision * x[k] * x[k]) + x[j];
+        }
+        value
+    });
+    let mut target = first(PAIRS, 2 * PAIRS, target);
+    let posterior = run(&mut target, Method::Auto, 0);
+    assert!(honest("pairs", &posterior, &normals(1.0, PAIRS)));
+    assert!(posterior.evaluations < 100_000, "{}", posterior.evaluations);
+}
+
+#[test]
 fn a_steep_wall_beside_a_slope_gets_its_mass() {
     // The step that suits the slope is far too long for the wall, so moves there are retried.
     let potential = |x: f64| {

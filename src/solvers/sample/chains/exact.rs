@@ -22,6 +22,8 @@ const FIRST_WINDOW: usize = 32;
 const FITTED_SWEEPS: usize = 96;
 /// Moves after a fit in which the step is tuned.
 const TUNING_SWEEPS: usize = 8;
+/// After this many evaluations, the forecast of how many are needed is taken to be right within a factor of 2.
+const FORECAST_EVALUATIONS: f64 = 2e6;
 /// Chains wait for each other, and their draws are reported, after about this many values.
 const VALUES_A_STRETCH: usize = 1 << 18;
 
@@ -46,9 +48,10 @@ pub(in super::super) fn exact(
         let windows = sampler.run(potential, sweeps, fresh, &mut record, generator)?;
         let (spent, chains) = (potential.has_spent(1.0), record.chains());
         let used = (potential.evaluations - record.began) as f64;
+        let doubt = 1.0 + FORECAST_EVALUATIONS / potential.evaluations as f64;
         let hopeless = |assessment: &Assessment| {
-            potential.has_spent(0.25)
-                && assessment.growth() * used > 10.0 * potential.budget() as f64
+            potential.has_spent(1.0 / 16.0)
+                && assessment.growth() * used > doubt * potential.budget() as f64
         };
         let ends =
             |assessment: &Assessment| assessment.growth() <= 1.0 || spent || hopeless(assessment);

@@ -227,7 +227,7 @@ impl Mode {
     pub fn gaussian(&self) -> Result<Gaussian, Error> {
         let d = self.fit.mean.len();
         let mut root = Matrix::scalar(d, 1.0);
-        self.fit.pull(&Matrix::zeros(0, d), &mut root);
+        self.fit.pull(&[], &mut root);
         Gaussian::new(self.fit.mean.clone(), &root)
     }
 }

@@ -109,7 +109,7 @@ pub(super) fn descend(
     let (d, kinks) = (starts.width, kinks(&metric.sds()));
     let mut probe = |positions: &Matrix| -> Result<_, Error> {
         let mut at = potential.evaluate(&metric.place(positions), &kinks)?;
-        metric.pull(positions, &mut at.gradients);
+        metric.pull(&[], &mut at.gradients);
         Ok((at, potential.has_spent(0.5)))
     };
     let bottoms = metric.inverse(&Matrix::from_rows(

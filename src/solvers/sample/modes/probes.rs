@@ -55,7 +55,7 @@ pub(super) fn suspects(
     }
     let whitened = fit.inverse(&points);
     let mut at = potential.evaluate(&points, &kinks(&sds))?;
-    fit.pull(&whitened, &mut at.gradients);
+    fit.pull(&[], &mut at.gradients);
 
     let mut ranked = Vec::new();
     for (i, (y, g)) in whitened.rows().zip(at.gradients.rows()).enumerate() {

@@ -1,10 +1,10 @@
 //! Finds a hierarchy in draws and their gradients, and fits a [`Centring`] layer to it.
 
-use super::Sample;
-use super::centring::{Centring, LOG_SCALE, Parent, SHIFT, Weights, features};
+use super::centring::{Centring, Child, LOG_SCALE, Parent, SHIFT, Weights, feature_columns};
 use super::lanes::{dot, exponentiate, ridged, zip};
+use super::{Moments, Sample};
 use crate::math::linalg::{Matrix, add_scaled, share};
-use crate::solvers::sample::statistics::mean_and_sd;
+use crate::solvers::sample::statistics::{mean_and_sd, sum_of};
 use std::array::from_fn;
 
 /// The times that a child's mean is fitted, with a step for its scale between them.
@@ -13,6 +13,8 @@ const ROUNDS: usize = 4;
 const MOST_DRAWS: usize = 768;
 /// The most coordinates that are considered as the scale.
 const CANDIDATES: usize = 24;
+/// Likewise where each child has a scale of its own.
+const OWN_CANDIDATES: usize = 1024;
 /// A dependence counts as evidence for a scale beyond this many squared standard errors.
 const SIGNIFICANT: f64 = 12.0;
 /// Once the scale is chosen, less makes a coordinate its child.
@@ -20,93 +22,171 @@ const SUGGESTIVE: f64 = 4.0;
 /// In the search for dependence, one draw counts as at most this many sds.
 const CLIP: f64 = 3.0;
 
-/// Finds the coordinate on which others depend most, apart from those `refused`, and fits them.
-pub(super) fn find(sample: &Sample, refused: &[usize]) -> Option<Centring> {
-    let effective = sample.effective().min(0.8 * MOST_DRAWS as f64);
-    let sample = sample.thinned(MOST_DRAWS);
-    let (n, d, moments) = (
-        sample.points.height(),
-        sample.points.width,
-        sample.moments(),
-    );
-    let (points, gradients) = (sample.points.transposed(), sample.gradients.transposed());
-    // A funnel's few huge gradients would leave all the others near zero after one pass.
-    let (x, g) = (standardized(&points, 1), standardized(&gradients, 3));
+/// A sample, laid out for the search.
+pub(super) struct Search {
+    sample: Sample,
+    /// How many independent draws it is worth.
+    effective: f64,
+    moments: Vec<Moments>,
+    /// These four have a coordinate a row. The last two are standardised.
+    points: Matrix,
+    gradients: Matrix,
+    x: Matrix,
+    g: Matrix,
+}
 
-    // A scale's gradient is a sum over its children, so its own marginal fits it badly.
-    let mut candidates: Vec<usize> = (0..d).filter(|j| !refused.contains(j)).collect();
-    let misfit =
-        |j: &usize| (moments[*j].spread * moments[*j].steepness).sqrt() - moments[*j].virial;
-    candidates.sort_by(|a, b| misfit(b).total_cmp(&misfit(a)));
-    candidates.truncate(CANDIDATES);
-    let (widths, evidence) = dependence(&x, &g, &candidates, effective);
-    let score = |row: usize| -> f64 {
-        let children = evidence.row(row).iter().zip(widths.row(row));
-        children
-            .map(|(e, size)| size * (1.0 - SIGNIFICANT / e).max(0.0))
-            .sum()
-    };
-    let best = (0..candidates.len()).max_by(|&a, &b| score(a).total_cmp(&score(b)))?;
-    let scale = (score(best) > 0.0).then_some(candidates[best])?;
-    let mut children: Vec<usize> = (0..d)
-        .filter(|&j| evidence.row(best)[j] > SUGGESTIVE)
-        .collect();
+impl Search {
+    pub fn new(sample: &Sample) -> Self {
+        let effective = sample.effective().min(0.8 * MOST_DRAWS as f64);
+        let sample = sample.thinned(MOST_DRAWS);
+        let (points, gradients) = (sample.points.transposed(), sample.gradients.transposed());
+        Self {
+            moments: sample.moments(),
+            x: standardized(&points, 1),
+            // A funnel's few huge gradients would leave all the others near zero after one pass.
+            g: standardized(&gradients, 3),
+            sample,
+            effective,
+            points,
+            gradients,
+        }
+    }
 
-    // The location moves with the children, and its gradient against theirs.
-    let correlations = |columns: &Matrix| {
-        let mut sum = vec![0.0; n];
-        (children.iter()).for_each(|&j| add_scaled(&mut sum, widths.row(best)[j], columns.row(j)));
-        let scale = (n as f64 * dot(&sum, &sum)).sqrt().recip();
-        Vec::from_iter(columns.rows().map(|column| scale * dot(column, &sum)))
-    };
-    let (along, against) = (correlations(&x), correlations(&g));
-    let tie = |j: &usize| (along[*j] - against[*j]).abs();
-    let others = (0..d).filter(|&j| {
-        j != scale && children != [j] && tie(&j).powi(2) * effective > 2.0 * SIGNIFICANT
-    });
-    let location = others
-        .max_by(|a, b| tie(a).total_cmp(&tie(b)))
-        .unwrap_or(scale);
-    children.retain(|&j| j != location);
+    /// The likeliest scales. A scale's gradient is a sum over its children, so its own marginal fits it badly.
+    fn candidates(&self, count: usize, refused: &[usize]) -> Vec<usize> {
+        let mut all = Vec::from_iter((0..self.moments.len()).filter(|j| !refused.contains(j)));
+        all.sort_by(|&a, &b| self.moments[b].loss().total_cmp(&self.moments[a].loss()));
+        all.truncate(count);
+        all
+    }
 
-    let [scale, location] = [scale, location].map(|index| Parent {
-        index,
-        mean: moments[index].mean,
-        sd: moments[index].spread.sqrt(),
-    });
-    let basis = Basis::new(&Vec::from_iter(
-        sample
-            .points
-            .rows()
-            .map(|x| features(scale, location, x)[0]),
-    ));
-    let mut fits = vec![None; children.len()];
-    share(
-        fits.iter_mut().zip(&children),
-        1000 * n * children.len(),
-        |(fit, &index)| {
-            let m = moments[index];
-            let size: f64 = gradients.row(index).iter().map(|g| g.abs().sqrt()).sum();
-            // For a standard normal, the mean of √|g| squared is 0.68.
-            let unit = (m.spread.sqrt() * 0.68 * (n as f64 / size).powi(2)).sqrt();
-            let x: Vec<f64> = points
-                .row(index)
-                .iter()
-                .map(|x| (x - m.mean) / unit)
-                .collect();
-            let g: Vec<f64> = gradients.row(index).iter().map(|g| g * unit).collect();
-            *fit = basis.fit(&x, &g).map(|mut child| {
-                (child[0], child[1]) = (m.mean + unit * child[0], unit * child[1]);
-                child[LOG_SCALE.start] += unit.ln();
-                (index, child)
+    fn parent(&self, index: usize) -> Parent {
+        Parent {
+            index,
+            mean: self.moments[index].mean,
+            gain: self.moments[index].spread.sqrt().recip(),
+        }
+    }
+
+    /// Finds the coordinate on which others depend most, apart from those `refused`, and fits them.
+    pub fn shared(&self, refused: &[usize]) -> Option<(usize, Centring)> {
+        let (n, d, effective) = (self.x.width, self.moments.len(), self.effective);
+        let candidates = self.candidates(CANDIDATES, refused);
+        let (widths, evidence) = dependence(&self.x, &self.g, &candidates, effective);
+        let score = |row: usize| -> f64 {
+            let children = evidence.row(row).iter().zip(widths.row(row));
+            children
+                .map(|(e, size)| size * (1.0 - SIGNIFICANT / e).max(0.0))
+                .sum()
+        };
+        let best = (0..candidates.len()).max_by(|&a, &b| score(a).total_cmp(&score(b)))?;
+        let scale = (score(best) > 0.0).then_some(candidates[best])?;
+        let mut children: Vec<usize> = (0..d)
+            .filter(|&j| evidence.row(best)[j] > SUGGESTIVE)
+            .collect();
+
+        // The location moves with the children, and its gradient against theirs.
+        let correlations = |columns: &Matrix| {
+            let mut sum = vec![0.0; n];
+            (children.iter())
+                .for_each(|&j| add_scaled(&mut sum, widths.row(best)[j], columns.row(j)));
+            let scale = (n as f64 * dot(&sum, &sum)).sqrt().recip();
+            Vec::from_iter(columns.rows().map(|column| scale * dot(column, &sum)))
+        };
+        let (along, against) = (correlations(&self.x), correlations(&self.g));
+        let tie = |j: &usize| (along[*j] - against[*j]).abs();
+        let others = (0..d).filter(|&j| {
+            j != scale && children != [j] && tie(&j).powi(2) * effective > 2.0 * SIGNIFICANT
+        });
+        let location = others
+            .max_by(|a, b| tie(a).total_cmp(&tie(b)))
+            .unwrap_or(scale);
+        children.retain(|&j| j != location);
+
+        let parents = [scale, location].map(|index| self.parent(index));
+        let basis = Basis::new(feature_columns(parents[0], parents[1], &self.sample.points));
+        let fits = self.each(&children, |&index| self.child(index, parents[0], &basis));
+        Some((
+            scale,
+            Centring::new(Some(parents), fits.into_iter().flatten().collect()),
+        ))
+    }
+
+    /// Finds pairs in which one coordinate is the scale of the other, as under a horseshoe prior, and fits them.
+    pub fn pairs(&self) -> Option<Centring> {
+        let (d, candidates) = (self.moments.len(), self.candidates(OWN_CANDIDATES, &[]));
+        let (_, evidence) = dependence(&self.x, &self.g, &candidates, self.effective);
+        let mut links = Vec::new();
+        for (&scale, row) in candidates.iter().zip(evidence.rows()) {
+            let children = row.iter().zip(0..).filter(|(e, _)| **e > SIGNIFICANT);
+            links.extend(children.map(|(&e, child)| (e, [child, scale])));
+        }
+        links.sort_by(|a, b| b.0.total_cmp(&a.0));
+        let (mut taken, mut pairs) = (vec![false; d], Vec::new());
+        for (_, [a, b]) in links {
+            if !(taken[a] || taken[b]) {
+                (taken[a], taken[b]) = (true, true);
+                pairs.push([a, b]);
+            }
+        }
+        // The evidence does not tell which of the two should follow the other, so both ways are tried.
+        let [straight, reversed] = [0, 1].map(|first| {
+            let fits = self.each(&pairs, |pair| {
+                let scale = self.parent(pair[1 - first]);
+                let basis = Basis::new(feature_columns(scale, scale, &self.sample.points));
+                self.child(pair[first], scale, &basis)
             });
-        },
-    );
-    Some(Centring::new(
-        scale,
-        location,
-        &Vec::from_iter(fits.into_iter().flatten()),
-    ))
+            let layer = Centring::new(None, fits.iter().flatten().copied().collect());
+            let moments = self.sample.through(&layer).moments();
+            let losses = pairs
+                .iter()
+                .map(|&[a, b]| moments[a].loss() + moments[b].loss());
+            Vec::from_iter(losses.zip(fits))
+        });
+        let better = |((&[a, b], one), other): ((&[usize; 2], (f64, Option<Child>)), (f64, _))| {
+            let (loss, child) = if other.0 < one.0 { other } else { one };
+            child.filter(|_| loss < self.moments[a].loss() + self.moments[b].loss())
+        };
+        let children = Vec::from_iter(pairs.iter().zip(straight).zip(reversed).filter_map(better));
+        (!children.is_empty()).then(|| Centring::new(None, children))
+    }
+
+    /// Makes a fit for each of the `jobs`, side by side.
+    fn each<J: Sync>(
+        &self,
+        jobs: &[J],
+        fit: impl Fn(&J) -> Option<Child> + Sync,
+    ) -> Vec<Option<Child>> {
+        let mut fits = vec![None; jobs.len()];
+        let work = 1000 * self.x.width * jobs.len();
+        share(fits.iter_mut().zip(jobs), work, |(out, job)| {
+            *out = fit(job)
+        });
+        fits
+    }
+
+    /// Fits how a coordinate follows the features in `basis`, unless it does not.
+    fn child(&self, index: usize, scale: Parent, basis: &Basis) -> Option<Child> {
+        let (m, x, g) = (
+            self.moments[index],
+            self.points.row(index),
+            self.gradients.row(index),
+        );
+        let size = sum_of(g, |g| g.abs().sqrt()) / g.len() as f64;
+        // For a standard normal, the mean of √|g| squared is 0.68.
+        let unit = (m.spread.sqrt() * 0.68).sqrt() / size;
+        let mut weights = basis.fit(
+            &zip(x, x, |x, _| (x - m.mean) / unit),
+            &zip(g, g, |g, _| g * unit),
+        )?;
+        (weights[0], weights[1]) = (m.mean + unit * weights[0], unit * weights[1]);
+        weights[LOG_SCALE.start] += unit.ln();
+        Some(Child {
+            index,
+            scale,
+            weights,
+        })
+    }
 }
 
 /// The rows, standardised and clipped `passes` times.
@@ -171,15 +251,22 @@ struct Basis {
 }
 
 impl Basis {
-    fn new(rows: &[[f64; 6]]) -> Self {
-        let features: [Vec<f64>; 6] = from_fn(|k| rows.iter().map(|row| row[k]).collect());
+    fn new(features: [Vec<f64>; 6]) -> Self {
         Self {
             products: from_fn(|k| {
                 (0..=k)
                     .map(|l| zip(&features[k], &features[l], |a, b| a * b))
                     .collect()
             }),
-            gram: from_fn(|k| from_fn(|l| dot(&features[k], &features[l]))),
+            gram: from_fn(|k| {
+                from_fn(|l| {
+                    if l <= k {
+                        dot(&features[k], &features[l])
+                    } else {
+                        0.0
+                    }
+                })
+            }),
             features,
         }
     }

@@ -4,7 +4,8 @@
 //! covariance and the inverse of their gradients' (Seyboldt, Carlson and Carpenter's metric for
 //! nutpie). It is exact for a Gaussian from any points that span the space.
 
-use super::{Layer, Sample};
+use super::Sample;
+use super::layer::{Layer, Tape};
 use crate::math::linalg::{Matrix, dot};
 
 /// Up to this dimension every direction is examined, given enough draws.
@@ -55,7 +56,7 @@ impl Linear {
         }
         // Newton's step from the draws' mean.
         let mut drift = Matrix::from_rows(fit.mean.len(), [sample.gradients.mean_row()]);
-        fit.pull(&Matrix::zeros(0, 1), &mut drift);
+        fit.pull(&[], &mut drift);
         drift.values.iter_mut().for_each(|g| *g = -*g);
         fit.mean = sample.points.mean_row();
         fit.mean = fit.place(&drift).values;
@@ -87,12 +88,7 @@ impl Linear {
     /// `x` for each row `y`.
     pub fn place(&self, whitened: &Matrix) -> Matrix {
         let mut points = whitened.clone();
-        self.stretch(&mut points, |s| s);
-        for row in points.rows_mut() {
-            for ((x, scale), mean) in row.iter_mut().zip(&self.scales).zip(&self.mean) {
-                *x = mean + scale * *x;
-            }
-        }
+        self.forward(&mut points, &mut []);
         points
     }
 
@@ -114,23 +110,28 @@ impl Linear {
 }
 
 impl Layer for Linear {
-    fn forward(&self, inputs: &Matrix, log_jacobians: &mut [f64]) -> Matrix {
+    fn forward(&self, rows: &mut Matrix, log_jacobians: &mut [f64]) -> Tape {
         (log_jacobians.iter_mut()).for_each(|sum| *sum += self.log_volume);
-        self.place(inputs)
+        self.stretch(rows, |s| s);
+        for row in rows.rows_mut() {
+            for ((x, scale), mean) in row.iter_mut().zip(&self.scales).zip(&self.mean) {
+                *x = mean + scale * *x;
+            }
+        }
+        Tape::new()
     }
 
-    fn inverse(&self, outputs: &Matrix) -> Matrix {
-        let mut whitened = outputs.clone();
-        for row in whitened.rows_mut() {
+    fn backward(&self, rows: &mut Matrix) -> Tape {
+        for row in rows.rows_mut() {
             for ((x, scale), mean) in row.iter_mut().zip(&self.scales).zip(&self.mean) {
                 *x = (*x - mean) / scale;
             }
         }
-        self.stretch(&mut whitened, f64::recip);
-        whitened
+        self.stretch(rows, f64::recip);
+        Tape::new()
     }
 
-    fn pull(&self, _: &Matrix, gradients: &mut Matrix) {
+    fn pull(&self, _: &[f64], gradients: &mut Matrix) {
         for row in gradients.rows_mut() {
             (row.iter_mut().zip(&self.scales)).for_each(|(g, scale)| *g *= scale);
         }

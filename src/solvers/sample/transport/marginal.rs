@@ -9,19 +9,30 @@
 //! are made Gaussian. The second map gives the tails of a Student-t with about `1/tail` degrees of
 //! freedom, which moves would otherwise reach too seldom.
 
+use super::Sample;
 use super::lanes::{self, Lanes, dot, ridged};
-use super::{Layer, Sample};
+use super::layer::{Layer, Tape};
 use crate::math::linalg::{Matrix, share};
 use fearless_simd::{Level, Simd, dispatch, prelude::*};
 use std::array::from_fn;
-use wasserflow_core::simd::{exp, ln, load_padded, splat, store_head};
+use wasserflow_core::simd::{exp, ln, load, splat, store};
 
 /// A shape is kept if it gains this much Fisher divergence, and more than noise would.
 const LEAST_GAIN: f64 = 0.004;
 /// Five numbers need no more draws than this.
 const MOST_DRAWS: usize = 768;
 
-pub(super) struct Marginals(Vec<(usize, Shape)>);
+/// As many values as the widest vector has lanes.
+const LANES: usize = 8;
+
+pub(super) struct Marginals {
+    /// The coordinates that are reshaped, and their shapes.
+    indices: Vec<usize>,
+    shapes: Shapes,
+}
+
+/// Each parameter of some shapes, repeated to fill whole vectors. Values take the shapes in turn.
+struct Shapes([Vec<f64>; 5]);
 
 #[derive(Clone, Copy)]
 struct Shape {
@@ -68,61 +79,6 @@ impl Shape {
         }
     }
 
-    /// The image of each of the `values`, or with `inverse` the point whose image it is. Then, at
-    /// that pair of points, `dx/dy` and the derivative of its logarithm along `y`.
-    fn apply(&self, values: &[f64], inverse: bool) -> [Vec<f64>; 3] {
-        let mut results = from_fn(|_| vec![0.0; values.len()]);
-        dispatch!(Level::new(), simd => self.apply_with(simd, values, inverse, &mut results));
-        results
-    }
-
-    #[inline(always)]
-    fn apply_with<S: Simd>(
-        &self,
-        simd: S,
-        values: &[f64],
-        inverse: bool,
-        results: &mut [Vec<f64>; 3],
-    ) {
-        // Below this, the first terms of a series are more accurate than a difference.
-        let (small, one) = (splat(simd, 1e-5), splat(simd, 1.0));
-        for at in (0..values.len()).step_by(Lanes::<S>::LEN) {
-            let given = load_padded(simd, &values[at..], 0.0);
-            // `q = tail y²`, and `ratio = w/y`.
-            let (x, y, w, q, ratio, root, sinh, cosh);
-            if inverse {
-                let angle;
-                (x, sinh) = (given, (given - self.centre) * (self.power / self.scale));
-                (angle, cosh) = arc::<S>(sinh);
-                (w, root) = sinh_cosh::<S>(angle * self.power.recip() - self.skew);
-                let growth = w * w * self.tail;
-                q = ln::<S>(growth + 1.0);
-                ratio = q.simd_lt(small).select(q * 0.5 + 1.0, growth / q).sqrt();
-                y = w / ratio;
-            } else {
-                let angle;
-                (y, q) = (given, given * given * self.tail);
-                ratio = q
-                    .simd_lt(small)
-                    .select(q * 0.5 + 1.0, (exp::<f64, S>(q) - 1.0) / q)
-                    .sqrt();
-                w = y * ratio;
-                (angle, root) = arc::<S>(w);
-                (sinh, cosh) = sinh_cosh::<S>((angle + self.skew) * self.power);
-                x = sinh * (self.scale / self.power) + self.centre;
-            }
-            let (inner, flat) = ((w * w * self.tail + 1.0) / ratio, one / root);
-            let easing = q
-                .simd_lt(small)
-                .select(splat(simd, 0.5), (inner / ratio - 1.0) / q);
-            let bend = inner * (sinh / cosh * self.power - w * flat) * flat
-                - y * (easing - 2.0) * self.tail;
-            store_head::<f64, S>(if inverse { y } else { x }, &mut results[0][at..]);
-            store_head::<f64, S>(inner * cosh * flat * self.scale, &mut results[1][at..]);
-            store_head::<f64, S>(bend, &mut results[2][at..]);
-        }
-    }
-
     /// Levenberg-Marquardt steps on the Fisher divergence, for `x` and `g` of like size.
     fn fit(x: &[f64], g: &[f64]) -> Option<Self> {
         let n = x.len() as f64;
@@ -140,7 +96,9 @@ impl Shape {
             return None;
         }
         let misses = |parameters: [f64; 5]| -> Vec<f64> {
-            let [y, slopes, bends] = Self::of(parameters).apply(x, true);
+            let mut y = x.to_vec();
+            let tape = Shapes::new(&[Self::of(parameters)]).apply(&mut y, true);
+            let (slopes, bends) = tape.split_at(tape.len() / 2);
             (g.iter().zip(slopes).zip(bends).zip(y))
                 .map(|(((g, slope), bend), y)| g * slope - bend - y)
                 .collect()
@@ -174,6 +132,116 @@ impl Shape {
     }
 }
 
+impl Shapes {
+    fn new(shapes: &[Shape]) -> Self {
+        let parameters = |shape: &Shape| {
+            [
+                shape.centre,
+                shape.scale,
+                shape.skew,
+                shape.power,
+                shape.tail,
+            ]
+        };
+        Self(from_fn(|k| {
+            Vec::from_iter(shapes.iter().map(|shape| parameters(shape)[k])).repeat(LANES)
+        }))
+    }
+
+    /// Replaces each of the `values` by its image, or with `inverse` by the point whose image it is.
+    /// The two halves of the result hold `dx/dy` and the derivative of its logarithm along `y`.
+    fn apply(&self, values: &mut Vec<f64>, inverse: bool) -> Tape {
+        let count = values.len();
+        values.resize(count.next_multiple_of(LANES), 0.0);
+        let mut tape = vec![0.0; 2 * values.len()];
+        let (slopes, bends) = tape.split_at_mut(values.len());
+        dispatch!(Level::new(), simd => self.apply_with(simd, values, inverse, slopes, bends));
+        values.truncate(count);
+        tape
+    }
+
+    /// The centres, scales, skews, powers and tails of the values from `at` on.
+    #[inline(always)]
+    fn at<S: Simd>(&self, simd: S, at: usize) -> [Lanes<S>; 5] {
+        let [a, b, c, d, e] = &self.0;
+        [
+            load(simd, &a[at..]),
+            load(simd, &b[at..]),
+            load(simd, &c[at..]),
+            load(simd, &d[at..]),
+            load(simd, &e[at..]),
+        ]
+    }
+
+    /// There is a loop for each exponential or logarithm, so that the processor can overlap the
+    /// work on several vectors. Until the last, `slopes` and `bends` carry what is half done.
+    #[inline(always)]
+    fn apply_with<S: Simd>(
+        &self,
+        simd: S,
+        values: &mut [f64],
+        inverse: bool,
+        slopes: &mut [f64],
+        bends: &mut [f64],
+    ) {
+        let starts = |count: usize| (0..count).step_by(Lanes::<S>::LEN);
+        let places = starts(values.len()).zip(starts(self.0[0].len()).cycle());
+        // Below this, the first terms of a series are more accurate than a difference.
+        let (small, one) = (splat(simd, 1e-5), splat(simd, 1.0));
+        // Here and below, `q = tail y²` and `ratio = w/y`.
+        for (at, shape) in places.clone() {
+            let (given, [centre, scale, _, power, tail]) =
+                (load(simd, &values[at..]), self.at(simd, shape));
+            let angle_or_ratio = if inverse {
+                arc::<S>((given - centre) * (power / scale)).0
+            } else {
+                let q = given * given * tail;
+                (q.simd_lt(small))
+                    .select(q * 0.5 + 1.0, (exp::<f64, S>(q) - 1.0) / q)
+                    .sqrt()
+            };
+            store::<f64, S>(angle_or_ratio, &mut slopes[at..]);
+        }
+        for (at, shape) in places.clone() {
+            let (first, [_, _, skew, power, _]) = (load(simd, &slopes[at..]), self.at(simd, shape));
+            let w_or_angle = if inverse {
+                sinh_cosh::<S>(first / power - skew).0
+            } else {
+                (arc::<S>(load(simd, &values[at..]) * first).0 + skew) * power
+            };
+            store::<f64, S>(w_or_angle, &mut bends[at..]);
+        }
+        for (at, shape) in places {
+            let (given, [centre, scale, _, power, tail]) =
+                (load(simd, &values[at..]), self.at(simd, shape));
+            let (first, second) = (load(simd, &slopes[at..]), load(simd, &bends[at..]));
+            let (result, y, w, q, ratio, sinh, cosh);
+            if inverse {
+                (sinh, w) = ((given - centre) * (power / scale), second);
+                cosh = (sinh * sinh + 1.0).sqrt();
+                let growth = w * w * tail;
+                q = ln::<S>(growth + 1.0);
+                ratio = q.simd_lt(small).select(q * 0.5 + 1.0, growth / q).sqrt();
+                y = w / ratio;
+                result = y;
+            } else {
+                (y, w, q, ratio) = (given, given * first, given * given * tail, first);
+                (sinh, cosh) = sinh_cosh::<S>(second);
+                result = sinh * (scale / power) + centre;
+            }
+            let (flat, back) = (one / (w * w + 1.0).sqrt(), one / ratio);
+            let inner = (w * w * tail + 1.0) * back;
+            let easing = q
+                .simd_lt(small)
+                .select(splat(simd, 0.5), (inner * back - 1.0) / q);
+            let bend = inner * (sinh / cosh * power - w * flat) * flat - y * (easing - 2.0) * tail;
+            store::<f64, S>(result, &mut values[at..]);
+            store::<f64, S>(inner * cosh * flat * scale, &mut slopes[at..]);
+            store::<f64, S>(bend, &mut bends[at..]);
+        }
+    }
+}
+
 impl Marginals {
     /// Reshapes the coordinates that gain by it, if any do.
     pub fn fit(sample: &Sample) -> Option<Self> {
@@ -197,46 +265,49 @@ impl Marginals {
                 )
             });
         });
-        Some(Self(shapes.into_iter().flatten().collect())).filter(|layer| !layer.0.is_empty())
+        let (indices, shapes): (Vec<_>, Vec<_>) = shapes.into_iter().flatten().unzip();
+        (!indices.is_empty()).then(|| Self {
+            indices,
+            shapes: Shapes::new(&shapes),
+        })
     }
 
-    /// Each reshaped coordinate, and what [`Shape::apply`] gives for its column of `rows`.
-    fn columns<'a>(
-        &'a self,
-        rows: &'a Matrix,
-        inverse: bool,
-    ) -> impl Iterator<Item = (usize, [Vec<f64>; 3])> + 'a {
-        (self.0.iter()).map(move |&(j, shape)| {
-            (
-                j,
-                shape.apply(&Vec::from_iter(rows.rows().map(|row| row[j])), inverse),
-            )
-        })
+    /// [`Shapes::apply`] on the reshaped coordinates of `rows`.
+    fn apply(&self, rows: &mut Matrix, inverse: bool) -> Tape {
+        let mut values = Vec::with_capacity(rows.height() * self.indices.len() + LANES);
+        (rows.rows()).for_each(|row| values.extend(self.indices.iter().map(|&j| row[j])));
+        let tape = self.shapes.apply(&mut values, inverse);
+        for (row, values) in rows.rows_mut().zip(values.chunks(self.indices.len())) {
+            (self.indices.iter().zip(values)).for_each(|(&j, &value)| row[j] = value);
+        }
+        tape
     }
 }
 
 impl Layer for Marginals {
-    fn forward(&self, inputs: &Matrix, log_jacobians: &mut [f64]) -> Matrix {
-        let mut outputs = inputs.clone();
-        for (j, [images, slopes, _]) in self.columns(inputs, false) {
-            (outputs.rows_mut().zip(images)).for_each(|(point, x)| point[j] = x);
-            (log_jacobians.iter_mut().zip(slopes)).for_each(|(sum, slope)| *sum += slope.ln());
+    fn forward(&self, rows: &mut Matrix, log_jacobians: &mut [f64]) -> Tape {
+        let (tape, count) = (self.apply(rows, false), self.indices.len());
+        let mut logs = tape[..log_jacobians.len() * count].to_vec();
+        lanes::exponentiate(&mut logs, true);
+        for (sum, logs) in log_jacobians.iter_mut().zip(logs.chunks(count)) {
+            *sum += logs.iter().sum::<f64>();
         }
-        outputs
+        tape
     }
 
-    fn inverse(&self, outputs: &Matrix) -> Matrix {
-        let mut inputs = outputs.clone();
-        for (j, [images, ..]) in self.columns(outputs, true) {
-            (inputs.rows_mut().zip(images)).for_each(|(point, y)| point[j] = y);
-        }
-        inputs
+    fn backward(&self, rows: &mut Matrix) -> Tape {
+        self.apply(rows, true)
     }
 
-    fn pull(&self, inputs: &Matrix, gradients: &mut Matrix) {
-        for (j, [_, slopes, bends]) in self.columns(inputs, false) {
-            for ((gradient, slope), bend) in gradients.rows_mut().zip(slopes).zip(bends) {
-                gradient[j] = gradient[j] * slope - bend;
+    fn pull(&self, tape: &[f64], gradients: &mut Matrix) {
+        let ((slopes, bends), count) = (tape.split_at(tape.len() / 2), self.indices.len());
+        for ((row, slopes), bends) in gradients
+            .rows_mut()
+            .zip(slopes.chunks(count))
+            .zip(bends.chunks(count))
+        {
+            for ((&j, slope), bend) in self.indices.iter().zip(slopes).zip(bends) {
+                row[j] = row[j] * slope - bend;
             }
         }
     }

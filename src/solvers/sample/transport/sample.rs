@@ -14,9 +14,9 @@ pub(in super::super) struct Sample {
 impl Sample {
     /// The sample in the coordinates that `layer` takes as its input.
     pub(super) fn through(&self, layer: &dyn Layer) -> Self {
-        let (points, mut gradients) = (layer.inverse(&self.points), self.gradients.clone());
-        layer.pull(&points, &mut gradients);
-        Self { points, gradients }
+        let mut inner = self.clone();
+        layer.pull(&layer.backward(&mut inner.points), &mut inner.gradients);
+        inner
     }
 
     /// At most `count` of the rows, evenly spaced.
@@ -34,9 +34,7 @@ impl Sample {
 
     /// The Fisher divergence from a standard normal, after the best shift and scale of each coordinate.
     pub(super) fn loss(&self) -> f64 {
-        let losses = (self.moments().into_iter())
-            .map(|m| 2.0 * ((m.spread * m.steepness).sqrt() - m.virial));
-        losses.sum()
+        self.moments().iter().map(Moments::loss).sum()
     }
 
     pub fn moments(&self) -> Vec<Moments> {
@@ -84,4 +82,11 @@ pub(in super::super) struct Moments {
     pub steepness: f64,
     /// Their covariance.
     pub virial: f64,
+}
+
+impl Moments {
+    /// This coordinate's part of [`Sample::loss`].
+    pub(super) fn loss(&self) -> f64 {
+        2.0 * ((self.spread * self.steepness).sqrt() - self.virial)
+    }
 }

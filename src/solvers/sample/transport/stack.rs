@@ -1,7 +1,7 @@
 //! A stack of layers, and the choice of which to fit.
 
-use super::hierarchy;
-use super::layer::Layer;
+use super::hierarchy::Search;
+use super::layer::{Layer, Tape};
 use super::linear::{self, Linear};
 use super::marginal::Marginals;
 use super::sample::Sample;
@@ -12,6 +12,8 @@ use std::sync::Arc;
 const MAX_CENTRINGS: usize = 6;
 /// A nonlinear layer stays if it leaves at most this share of the loss.
 const WORTHWHILE: f64 = 0.95;
+/// A loss of this much a coordinate, once shared scales are followed, suggests scales of their own.
+const STUBBORN: f64 = 0.25;
 /// A loss this small already lets nearly every move be accepted.
 const NEGLIGIBLE: f64 = 0.03;
 
@@ -21,8 +23,8 @@ pub(in super::super) struct Transport(Vec<Arc<dyn Layer>>);
 
 /// Points on their way through a [`Transport`].
 pub(in super::super) struct Image {
-    /// The input of each layer, innermost first.
-    inputs: Vec<Matrix>,
+    /// Of each layer, innermost first.
+    tapes: Vec<Tape>,
     pub points: Matrix,
     pub log_jacobians: Vec<f64>,
 }
@@ -42,13 +44,12 @@ impl Transport {
     /// `x` for each row `y`, and its log Jacobian if that is `wanted`.
     pub fn place(&self, whitened: Matrix, wanted: bool) -> Image {
         let mut image = Image {
-            inputs: Vec::with_capacity(self.0.len()),
+            tapes: Vec::with_capacity(self.0.len()),
             log_jacobians: vec![0.0; if wanted { whitened.height() } else { 0 }],
             points: whitened,
         };
         for layer in self.0.iter().rev() {
-            let outputs = layer.forward(&image.points, &mut image.log_jacobians);
-            (image.inputs).push(std::mem::replace(&mut image.points, outputs));
+            (image.tapes).push(layer.forward(&mut image.points, &mut image.log_jacobians));
         }
         image
     }
@@ -60,8 +61,8 @@ impl Transport {
 
     /// Gradients of the potential in `y`, which includes the Jacobian, from those in `x`.
     pub fn pull(&self, image: &Image, mut gradients: Matrix) -> Matrix {
-        for (layer, inputs) in self.0.iter().zip(image.inputs.iter().rev()) {
-            layer.pull(inputs, &mut gradients);
+        for (layer, tape) in self.0.iter().zip(image.tapes.iter().rev()) {
+            layer.pull(tape, &mut gradients);
         }
         gradients
     }
@@ -83,7 +84,10 @@ impl Transport {
         // A funnel is simplest in the model's own coordinates, and a correlated block once it is
         // whitened, so both orders are tried.
         let mut best = plain.centred();
-        let centred = start.centred();
+        let mut centred = start.centred();
+        if best.loss > STUBBORN * sample.points.width as f64 {
+            centred = centred.paired();
+        }
         if centred.transport.0.len() > self.0.len()
             && let Some(linear) = Linear::fit(&centred.sample)
         {
@@ -130,16 +134,24 @@ impl Fit {
             if self.loss < NEGLIGIBLE || refused.len() > 1 {
                 break;
             }
-            let Some(layer) = hierarchy::find(&self.sample, &refused) else {
+            let Some((scale, layer)) = Search::new(&self.sample).shared(&refused) else {
                 break;
             };
-            let scale = layer.scale.index;
             match self.with(layer) {
                 next if next.loss < WORTHWHILE * self.loss => self = next,
                 _ => refused.push(scale),
             }
         }
         self
+    }
+
+    /// Adds a centring layer in which each child has a scale of its own, if that helps.
+    fn paired(self) -> Self {
+        let next = Search::new(&self.sample)
+            .pairs()
+            .map(|layer| self.with(layer));
+        next.filter(|next| next.loss < WORTHWHILE * self.loss)
+            .unwrap_or(self)
     }
 
     /// The largest sd that is left in any direction. Trajectories must be longer by this factor.
