@@ -205,3 +205,45 @@ fn completions_know_the_options() {
         assert_mentions(out, &["response", "poisson"]);
     }
 }
+
+#[test]
+fn the_precision_is_reached_or_the_time_limit_is_named() {
+    let mut normal = crate::normals(2);
+    let text = crate::table("x,y", 200, |_| {
+        let x = normal();
+        format!("{x:.4},{:.4}", x + normal())
+    });
+    let with = |options: &[&'static str]| {
+        [
+            &["sample", "-", "--response", "y", "--lambda", "1"],
+            options,
+        ]
+        .concat()
+    };
+    // Particles serve this table, but cannot be more precise than the default.
+    assert_eq!(json(&with(&[]), &text)["route"], "flow");
+    let fine = json(&with(&["--precision", "0.01"]), &text);
+    let error = fine["diagnostics"]["standard_errors"]["mean"].as_f64();
+    assert!(
+        fine["route"] == "exact" && error.unwrap() <= 0.003,
+        "{fine}"
+    );
+    for (options, status, cause) in [
+        (
+            &["--precision", "1e-4", "--time-limit", "0.05"][..],
+            3,
+            "at the time limit",
+        ),
+        (
+            &["--precision", "0.01", "--method", "flow"],
+            2,
+            "particles reach only 0.05",
+        ),
+        (&["--precision", "-1"], 2, "must be above 0"),
+        (&["--time-limit", "0"], 2, "a positive number of seconds"),
+    ] {
+        let (code, out, errors) = finish(start(&with(options), &text));
+        assert_eq!(code, Some(status), "{errors}");
+        assert_mentions(out + &errors, &[cause]);
+    }
+}

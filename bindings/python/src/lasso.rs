@@ -3,7 +3,7 @@
 use crate::arrays::{Given, Lent, choice, give, rows};
 use crate::job::Run;
 use crate::running::{detached, invalid, raise, watched};
-use crate::sample::{Sampler, fields};
+use crate::sample::{Effort, fields};
 use numpy::ndarray::ArrayView2;
 use numpy::{PyArray2, PyArrayMethods, PyUntypedArrayMethods};
 use pyo3::prelude::*;
@@ -15,7 +15,7 @@ use wasserflow::table::{Cells, Column, Table};
 
 /// The family, `λ`, `σ`, the sampler, and whether to report per predictor sd.
 #[derive(FromPyObject)]
-pub struct Model(String, Option<f64>, Option<f64>, Sampler, bool);
+pub struct Model(String, Option<f64>, Option<f64>, Effort, bool);
 
 impl Model {
     fn settings(&self) -> PyResult<Settings> {

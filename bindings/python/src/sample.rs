@@ -13,27 +13,12 @@ use wasserflow::sample::{
 };
 use wasserflow::stan::Model;
 
-/// The method, the seed and the most evaluations.
+/// The method, the seed, the most evaluations, the precision, and the time limit in seconds.
 #[derive(FromPyObject)]
-pub struct Sampler(String, u64, u64);
-
-impl Sampler {
-    pub fn settings(&self) -> PyResult<Settings> {
-        Ok(Settings {
-            method: choice("method", &self.0)?,
-            seed: self.1,
-            max_evaluations: self.2,
-            ..Settings::default()
-        })
-    }
-}
-
-/// A [`Sampler`], the precision, and the time limit in seconds.
-#[derive(FromPyObject)]
-pub struct Effort(Sampler, f64, Option<f64>);
+pub struct Effort(String, u64, u64, f64, Option<f64>);
 
 impl Effort {
-    fn settings(&self) -> PyResult<Settings> {
+    pub fn settings(&self) -> PyResult<Settings> {
         let limit = |seconds| {
             let limit = Duration::try_from_secs_f64(seconds)
                 .ok()
@@ -45,9 +30,11 @@ impl Effort {
             })
         };
         Ok(Settings {
-            precision: self.1,
-            time_limit: self.2.map(limit).transpose()?,
-            ..self.0.settings()?
+            method: choice("method", &self.0)?,
+            seed: self.1,
+            max_evaluations: self.2,
+            precision: self.3,
+            time_limit: self.4.map(limit).transpose()?,
         })
     }
 }

@@ -9,11 +9,11 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike
 
 from . import _native
-from ._arrays import Array, count, floats
+from ._arrays import Array, floats
 from ._frames import columns_of, in_order, in_python, is_frame, series
 from ._job import Path, save, warn
 from ._posterior import Posterior, Summary
-from ._sample import Method
+from ._sample import Method, effort
 from ._trust import vouched
 
 Family = Literal["gaussian", "student", "logistic", "poisson", "negative-binomial"]
@@ -140,6 +140,8 @@ def lasso(
     method: Method = "auto",
     seed: int = 0,
     max_evaluations: int = _native.MAX_EVALUATIONS,
+    precision: float = _native.PRECISION,
+    time_limit: float | None = None,
     allow_untrusted: bool = False,
 ) -> Regression:
     """Fits a Bayesian lasso.
@@ -164,13 +166,13 @@ def lasso(
         keep: Columns to use although they look like identifiers, dates or mistakes.
         categorical: Columns whose values are categories, even if they are numbers.
         na: Values that mark a missing cell.
-        method, seed, max_evaluations, allow_untrusted: As for `sample`.
+        method, seed, max_evaluations, precision, time_limit, allow_untrusted: As for `sample`.
 
     Raises:
         UntrustedError: The draws failed a check.
         ValueError: The data or an argument is unusable.
     """
-    sampler = method, count("seed", seed), count("max_evaluations", max_evaluations)
+    sampler = effort(method, seed, max_evaluations, precision, time_limit)
     model = family, l1, sigma, sampler, bool(standardized)
     drop, keep, categorical = map(names_in, (drop, keep, categorical))
     marks, unpenalized = listed(na), names_in(unpenalized)

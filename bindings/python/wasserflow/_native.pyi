@@ -26,11 +26,10 @@ __all__ = [
     "summarise",
 ]
 
-_Sampler: TypeAlias = tuple[str, int, int]
-_Model: TypeAlias = tuple[str, float | None, float | None, _Sampler, bool]
+_Effort: TypeAlias = tuple[str, int, int, float, float | None]
+_Model: TypeAlias = tuple[str, float | None, float | None, _Effort, bool]
 _Layer: TypeAlias = tuple[float, list[float], float, str]
 _Tensor: TypeAlias = tuple[int, int]
-_Effort: TypeAlias = tuple[_Sampler, float, float | None]
 
 VERSION: str
 MAX_DIMENSION: int

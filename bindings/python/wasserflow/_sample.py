@@ -14,7 +14,7 @@ from ._posterior import Posterior
 from ._trust import vouched
 
 Method = Literal["auto", "flow", "exact", "rwpo"]
-Effort = tuple[tuple[str, int, int], float, float | None]
+Effort = tuple[str, int, int, float, float | None]
 
 
 def sample(
@@ -92,7 +92,7 @@ def sample(
 def effort(
     method: Method, seed: int, max_evaluations: int, precision: float, time_limit: float | None
 ) -> Effort:
-    return (method, count("seed", seed), count("max_evaluations", max_evaluations)), precision, time_limit
+    return method, count("seed", seed), count("max_evaluations", max_evaluations), precision, time_limit
 
 
 def each(name: str, values: list[float], dim: int) -> list[float]:

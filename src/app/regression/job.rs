@@ -12,6 +12,7 @@ use crate::solvers::sample::{self, Method};
 use clap::ValueHint;
 use std::fmt;
 use std::path::PathBuf;
+use std::time::Duration;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -84,6 +85,20 @@ struct Model {
     /// How to sample
     #[arg(long, value_enum, default_value_t)]
     method: Method,
+    /// The accuracy wanted of each mean, in posterior sds; the time goes as its inverse square [default: 0.05]
+    #[arg(long, value_name = "SDS", allow_negative_numbers = true)]
+    precision: Option<f64>,
+    /// Stop sampling after about this long; the fit is untrusted unless it has reached the precision
+    #[arg(long, value_name = "SECONDS", value_parser = seconds, allow_negative_numbers = true)]
+    time_limit: Option<Duration>,
+}
+
+fn seconds(text: &str) -> Result<Duration, &'static str> {
+    let limit = text
+        .parse()
+        .ok()
+        .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+    (limit.filter(|limit| !limit.is_zero())).ok_or("give a positive number of seconds")
 }
 
 impl From<super::Error> for Error {
@@ -127,6 +142,8 @@ impl Job {
         let sampler = sample::Settings {
             method: model.method,
             seed: driver.options.seed,
+            precision: model.precision.unwrap_or(sample::Settings::PRECISION),
+            time_limit: model.time_limit,
             ..Default::default()
         };
         let settings = Settings {

@@ -93,7 +93,7 @@ pub(super) fn logistic(eta: f64) -> f64 {
 }
 
 /// `ln(1 + exp η)`.
-fn softplus(eta: f64) -> f64 {
+pub(super) fn softplus(eta: f64) -> f64 {
     eta.max(0.0) + libm::log1p(libm::exp(-eta.abs()))
 }
 

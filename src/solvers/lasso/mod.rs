@@ -5,6 +5,7 @@
 //! inferred (with prior `1/σ`). An inferred `λ` has an exponential prior of rate 0.1. The levels of
 //! a [factor](Terms::factors) have normal effects instead, on a scale that is inferred too.
 
+mod arguments;
 mod design;
 mod dispersion;
 mod error;

@@ -4,7 +4,8 @@
 //! prior, then the levels of each factor, the largest factor last. A response with a `σ` is taken
 //! net of its offset, centred and divided by its sd, so every family's factors have one prior.
 
-use super::design::{Design, LARGEST, spread};
+use super::arguments::{check, check_spread};
+use super::design::Design;
 use super::settings::LAMBDA_PRIOR_RATE;
 use super::{Error, Family, Parameter, Settings, Terms};
 use crate::math::linalg::dot;
@@ -456,48 +457,4 @@ fn centre(design: &Design<'_>, column: usize, family: Family) -> f64 {
     let mut values: Vec<f64> = rows.map(|row| design.row(row)[column]).collect();
     let middle = values.len() / 2;
     *values.select_nth_unstable_by(middle, f64::total_cmp).1
-}
-
-fn check(response: &[f64], terms: &Terms<'_>, settings: &Settings) -> Result<(), Error> {
-    let family = settings.family;
-    if let Some(lambda) = (settings.lambda).filter(|l| !(0.0..f64::INFINITY).contains(l)) {
-        return Err(Error::Lambda(lambda));
-    }
-    let precision = settings.sampler.precision;
-    if !(precision > 0.0 && precision.is_finite()) {
-        let cause = format!("the precision must be positive and finite, but it is {precision}");
-        return Err(crate::solvers::sample::Error::Invalid(cause).into());
-    }
-    match settings.sigma {
-        Some(_) if !family.has_sigma() => return Err(Error::NoSigma(family)),
-        Some(sigma) if !(sigma > 0.0 && sigma.is_finite()) => return Err(Error::Sigma(sigma)),
-        _ => {}
-    }
-    let mut rows = response.iter().enumerate();
-    if let Some((row, &value)) =
-        (rows.clone()).find(|&(row, &y)| !family.admits_among(y, terms.trials(row)))
-    {
-        return Err(Error::Response { row, value, family });
-    }
-    // Counts that never vary still have a rate, unless it is at the end of its range.
-    let stuck = match family {
-        Family::Gaussian | Family::Student => false,
-        Family::Logistic if rows.all(|(row, &y)| y == terms.trials(row)) => true,
-        _ => response.iter().all(|&y| y == 0.0),
-    };
-    match stuck {
-        true => Err(Error::ConstantResponse(response[0].min(1.0))),
-        false => Ok(()),
-    }
-}
-
-fn check_spread(response: &[f64]) -> Result<(), Error> {
-    if let Some(&value) = response.iter().find(|y| y.abs() > LARGEST) {
-        return Err(Error::ResponseTooLarge(value));
-    }
-    match spread(response.iter().copied()) {
-        0.0 => Err(Error::ConstantResponse(response[0])),
-        spread if spread < LARGEST.recip() => Err(Error::ResponseTooSmall(spread)),
-        _ => Ok(()),
-    }
 }

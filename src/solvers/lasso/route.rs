@@ -7,6 +7,7 @@ use super::{Error, Family, Fit, SEPARABLE_FLOOR, Settings, Terms, dispersion, fl
 use crate::math::memory;
 use crate::math::monitor::Monitor;
 use crate::solvers::sample::{self, Method, Posterior};
+use std::time::Instant;
 
 /// The most predictors. The draws take about 80 kB for each.
 pub const MAX_PREDICTORS: usize = 50_000;
@@ -40,6 +41,7 @@ pub fn fit_with(
     settings: &Settings,
     monitor: &mut dyn Monitor,
 ) -> Result<Fit, Error> {
+    let began = Instant::now();
     let mut model = Model::new(predictors, columns, response, terms, settings)?;
     check_size(&model)?;
     flow::check(&model, settings.sampler.method)?;
@@ -54,7 +56,14 @@ pub fn fit_with(
         model.floor = SEPARABLE_FLOOR;
     }
     let mut standardized = loop {
-        match draw(&model, &basis, &quadratic, &settings.sampler, monitor) {
+        match draw(
+            &model,
+            &basis,
+            &quadratic,
+            &settings.sampler,
+            began,
+            monitor,
+        ) {
             Err(Error::Separated) if model.floor == 0.0 => model.floor = SEPARABLE_FLOOR,
             result => break result?,
         }
@@ -82,6 +91,7 @@ fn draw(
     basis: &Basis,
     quadratic: &Quadratic,
     settings: &sample::Settings,
+    began: Instant,
     monitor: &mut dyn Monitor,
 ) -> Result<Posterior, Error> {
     let scan = Scan::new(model, basis, quadratic, monitor)?;
@@ -102,7 +112,13 @@ fn draw(
     let mut posterior = match cloud {
         Some(cloud) if cloud.trusted() || settings.method != Method::Auto => cloud,
         refused => {
-            let mut posterior = gibbs::sample(model, basis, quadratic, &start, settings, monitor)?;
+            let time_limit =
+                (settings.time_limit).map(|limit| limit.saturating_sub(began.elapsed()));
+            let settings = sample::Settings {
+                time_limit,
+                ..*settings
+            };
+            let mut posterior = gibbs::sample(model, basis, quadratic, &start, &settings, monitor)?;
             if let Some(cloud) = refused {
                 posterior.evaluations += cloud.evaluations;
                 posterior.diagnostics.gate = cloud.diagnostics.gate;

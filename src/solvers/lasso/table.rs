@@ -216,6 +216,15 @@ impl Table {
         sum
     }
 
+    /// For a row with no events or nothing else, whose likelihood only rises on one side: the sign
+    /// of that side, and its offset.
+    pub fn open_side(&self, row: usize) -> Option<(f64, f64)> {
+        let (responses, i) = (&self.responses[row / PANEL], row % PANEL);
+        let y = responses.response[i];
+        let is_full = self.family == Family::Logistic && y == responses.trials[i];
+        (y == 0.0 || is_full).then(|| (if is_full { 1.0 } else { -1.0 }, responses.offset[i]))
+    }
+
     /// One count's loss at the linear predictor `eta`.
     pub fn row_loss(&self, row: usize, eta: f64, scales: &Scales) -> f64 {
         let (responses, i) = (&self.responses[row / PANEL], row % PANEL);

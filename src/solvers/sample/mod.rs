@@ -74,7 +74,8 @@ pub struct Settings {
     pub method: Method,
     /// The same seed gives the same draws at any thread count.
     pub seed: u64,
-    /// The exact route gives up, untrusted, after about this many evaluations.
+    /// The exact route gives up, untrusted, after about this many evaluations, or sooner once it
+    /// is plain that they would not be enough.
     pub max_evaluations: u64,
     /// The accuracy wanted of each mean, in posterior sds. Sds are then right to the same share,
     /// and 5% and 95% quantiles to three times as many sds. The work goes as its inverse square.
@@ -86,9 +87,24 @@ pub struct Settings {
 
 impl Settings {
     /// The default of [`max_evaluations`](Self::max_evaluations).
-    pub const MAX_EVALUATIONS: u64 = 4_000_000;
+    pub const MAX_EVALUATIONS: u64 = 16_000_000;
     /// The default of [`precision`](Self::precision).
     pub const PRECISION: f64 = 0.05;
+
+    /// Refuses a precision that is out of range, or that the method cannot reach.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let (precision, usual) = (self.precision, Self::PRECISION);
+        let demand = if !(precision > 0.0 && precision <= 1.0) {
+            "must be above 0 and at most 1 posterior sd".into()
+        } else if precision < usual && matches!(self.method, Method::Flow | Method::Rwpo) {
+            format!("particles reach only {usual}; use the automatic or the exact method")
+        } else {
+            return Ok(());
+        };
+        Err(Error::Invalid(format!(
+            "precision is {precision}, but {demand}"
+        )))
+    }
 }
 
 impl Default for Settings {

@@ -54,6 +54,7 @@ impl<'a> Potential<'a> {
         settings: &Settings,
         monitor: &'a mut dyn Monitor,
     ) -> Result<Self, Error> {
+        settings.check()?;
         let (penalties, factor) = (target.penalties().to_vec(), target.penalty_factor());
         let d = penalties.len();
         let start = target.start().map_or(vec![0.0; d], <[f64]>::to_vec);
@@ -62,11 +63,6 @@ impl<'a> Potential<'a> {
             "the target needs at least one coordinate and one reported quantity".into()
         } else if d > MAX_DIMENSION {
             format!("there are {d} coordinates to sample, and the limit is {MAX_DIMENSION}")
-        } else if !(settings.precision > 0.0 && settings.precision <= 1.0) {
-            format!(
-                "precision is {}, but must be above 0 and at most 1 posterior sd",
-                settings.precision
-            )
         } else if let Some(j) = penalties.iter().position(|&penalty| !allowed(penalty)) {
             format!(
                 "penalty {j} is {}, but must be finite and not negative",

@@ -55,6 +55,7 @@ impl StandardErrors {
         let layout = Layout {
             length,
             block: length,
+            with_r_hat: false,
         };
         let draws = &draws[..groups * length * parameters];
         Self::largest(per_column(
@@ -63,6 +64,16 @@ impl StandardErrors {
             &Vec::from_iter(0..parameters),
             |_, column| Column::of(column, layout, Role::Essential, true).errors,
         ))
+    }
+
+    /// Estimates the errors of one quantity from the autocovariances of its `chains`, which lie end
+    /// to end in `draws`. Overwrites the draws with their standardised values.
+    pub(crate) fn of_chains(draws: &mut [f64], chains: usize) -> Self {
+        let layout = Layout {
+            with_r_hat: false,
+            ..Layout::of_chains(draws.len() / chains)
+        };
+        Column::of(draws, layout, Role::Essential, true).errors
     }
 
     pub(super) fn largest(columns: impl IntoIterator<Item = Self>) -> Self {
@@ -111,6 +122,7 @@ impl StandardErrors {
 pub(super) struct Layout {
     length: usize,
     block: usize,
+    with_r_hat: bool,
 }
 
 impl Layout {
@@ -118,6 +130,7 @@ impl Layout {
         Self {
             length,
             block: length.div_ceil(BLOCKS),
+            with_r_hat: true,
         }
     }
 
@@ -265,7 +278,7 @@ impl Column {
             );
         }
         let (mut r_hat, mut excused) = (0.0, [0.0; 2]);
-        if layout.block < layout.length {
+        if layout.with_r_hat {
             // Clipped values stand in for ranks, which take a sort, unless the answer is close.
             let mut clipped: Vec<f64> = column
                 .iter()

@@ -73,8 +73,11 @@ pub fn attempt(
                     || (share < FLOW_PRIOR_SHARE && width > FLOW_LEAST_PREDICTORS))
         }
     };
-    let worthwhile =
-        takes_particles(model) && width <= FLOW_AFFORDABLE + 1 && promising && scan.is_compact();
+    let worthwhile = takes_particles(model)
+        && width <= FLOW_AFFORDABLE + 1
+        && settings.precision >= sample::Settings::PRECISION
+        && promising
+        && scan.is_compact();
     if settings.method == Method::Exact || (optional && !worthwhile) {
         return Ok(None);
     }

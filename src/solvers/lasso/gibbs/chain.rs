@@ -20,7 +20,7 @@ pub struct Chain {
     pub sweeps: usize,
     /// Passes over the table for a gradient.
     pub evaluations: u64,
-    /// The step of its Hamiltonian moves, which it tunes while `adapting`.
+    /// The step of its moves, which it tunes while `adapting`.
     pub step: f64,
     pub adapting: bool,
 }

@@ -2,8 +2,8 @@
 
 /// Few enough for a short warm-up, and for R-hat to be near 1 once the errors are small.
 pub const CHAINS: usize = 16;
-/// Each chain is cut into this many batches, whose spread gives the Monte Carlo errors to within 9%.
-pub const BATCHES: usize = 4;
+/// A chain's length is a multiple of this, so that it can be halved and still show its memory.
+pub const LEAST_LENGTH: usize = 8;
 /// There is always room for this many draws, which if independent meet every goal.
 pub const LEAST_ROOM: usize = 10_240;
 /// Past that, the draws take at most 1 GB.
@@ -20,7 +20,7 @@ pub struct Draws {
 impl Draws {
     /// The longest that chains may be.
     pub fn room(&self) -> usize {
-        (LEAST_ROOM.max(MOST_VALUES / self.width) / CHAINS) & !(2 * BATCHES - 1)
+        (LEAST_ROOM.max(MOST_VALUES / self.width) / CHAINS) / LEAST_LENGTH * LEAST_LENGTH
     }
 
     /// Makes room for `more` draws at the end of each chain.

@@ -85,7 +85,7 @@ pub struct Plan<'a> {
     slope: f64,
     /// The sd of `log σ` and of the log of the shape, or a bound on them.
     pub spreads: [f64; 2],
-    /// The step of a Hamiltonian move.
+    /// The step of a Hamiltonian move, or of one row's linear predictor, in sds.
     pub step: f64,
     /// Whether such moves should often go further.
     pub is_far_from_normal: bool,
@@ -93,8 +93,8 @@ pub struct Plan<'a> {
     pub stretch: Option<f64>,
     /// Sweeps from one move of all the coefficients at once to the next.
     pub period: usize,
-    /// Passes over the rows in a sweep, if each has its own linear predictor to move.
-    pub row_passes: Option<usize>,
+    /// Whether each row has its own linear predictor to move.
+    free_rows: bool,
     /// Changes in the coefficients that the data cannot see, if they are few.
     pub null_directions: Vec<Vec<f64>>,
     /// Of the local scales and of a factorisation.
@@ -110,12 +110,9 @@ impl<'a> Plan<'a> {
         start: &'a Start,
     ) -> Self {
         let costs = Solver::new(model, basis).costs();
-        let rows = model.rows() as f64;
         let free_rows = basis
             .reduced()
             .is_some_and(|reduced| reduced.flat() == 1 && 1 + reduced.rank() == model.rows());
-        // The passes are what moves `λ`, so they get most of the time.
-        let passes = 2.5 * (costs[0] + costs[1] / 2.0) / (rows * (ROW_COST + rows / 2.0));
         let mut plan = Self {
             model,
             basis,
@@ -130,8 +127,7 @@ impl<'a> Plan<'a> {
             is_far_from_normal: false,
             stretch: None,
             period: 1,
-            row_passes: (free_rows && !model.family.has_sigma())
-                .then(|| (passes as usize).clamp(3, 64)),
+            free_rows: free_rows && !model.family.has_sigma(),
             null_directions: match basis.reduced() {
                 Some(reduced) if reduced.order.len() <= 2 * reduced.rank() => {
                     reduced.null_directions().collect()
@@ -150,6 +146,19 @@ impl<'a> Plan<'a> {
         plan
     }
 
+    /// Passes over the rows in a sweep, if they are free: enough for their random walk to cross the
+    /// posterior, unless that would take several times as long as the rest of the sweep.
+    pub fn row_passes(&self) -> Option<usize> {
+        let affordable = 2.5 * (self.costs[0] + self.costs[1] / 2.0) / self.row_pass_cost();
+        let passes = (2.5 / (self.step * self.step)).min(affordable);
+        self.free_rows.then(|| (passes as usize).clamp(3, 64))
+    }
+
+    fn row_pass_cost(&self) -> f64 {
+        let rows = self.model.rows() as f64;
+        rows * (ROW_COST + rows / 2.0)
+    }
+
     /// The loss, or its stand-in.
     pub fn quadratic(&self) -> &Quadratic {
         self.approximate.as_ref().unwrap_or(self.exact)
@@ -164,7 +173,7 @@ impl<'a> Plan<'a> {
             .filter(|scale| match scale {
                 Scale::Sigma => self.basis.table.is_some(),
                 Scale::Shape => false,
-                _ => self.row_passes.is_none() || !self.model.factors.is_empty(),
+                _ => !self.free_rows || !self.model.factors.is_empty(),
             })
     }
 
@@ -218,12 +227,7 @@ impl<'a> Plan<'a> {
 
     /// Gives each row the parabola with its loss's average slope and curvature over `states`.
     fn approximate(&mut self, states: &[State]) {
-        let Some(table) = self
-            .basis
-            .table
-            .as_ref()
-            .filter(|_| self.row_passes.is_none())
-        else {
+        let Some(table) = self.basis.table.as_ref().filter(|_| !self.free_rows) else {
             return;
         };
         let states = states
@@ -313,12 +317,10 @@ impl<'a> Plan<'a> {
         let pass = |table: &Table| {
             rows * (6.0 + table.dense as f64 / 4.0) + 300.0 + 0.4 * (table.dense as f64).powi(2)
         };
-        match (&self.basis.table, self.row_passes) {
+        match (&self.basis.table, self.row_passes()) {
             (None, _) if self.period > 1 => self.coordinate_cost() + block / self.period as f64,
             (None, _) => block,
-            (Some(_), Some(passes)) => {
-                locals + solve / 2.0 + passes as f64 * rows * (ROW_COST + rows / 2.0)
-            }
+            (Some(_), Some(passes)) => locals + solve / 2.0 + passes as f64 * self.row_pass_cost(),
             (Some(table), None) => {
                 let others = f64::from(self.stretch.is_some())
                     + 4.0 * f64::from(self.model.family.shape().is_some());
@@ -333,7 +335,7 @@ impl<'a> Plan<'a> {
 }
 
 /// Nanoseconds to draw one row's linear predictor, but for the products.
-const ROW_COST: f64 = 100.0;
+const ROW_COST: f64 = 150.0;
 
 /// The steps of about this size in which a Hamiltonian move turns a quarter of a circle.
 pub fn steps(step: f64) -> f64 {

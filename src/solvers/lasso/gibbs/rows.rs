@@ -7,7 +7,9 @@
 use super::chain::{Chain, Mover};
 use super::random::{accepts, exponential, shrink, slice};
 use crate::math::linalg::{add_scaled, dot};
+use crate::math::seed::Generator;
 use crate::solvers::lasso::Error;
+use crate::solvers::lasso::family::softplus;
 use crate::solvers::lasso::model::{Scales, State};
 use crate::solvers::lasso::normal::System;
 use crate::solvers::lasso::table::Table;
@@ -29,6 +31,8 @@ impl Mover<'_> {
         let Chain {
             state: State { beta, phi, scales },
             random,
+            step: stride,
+            adapting,
             ..
         } = chain;
         // The table's columns are orthonormal, so its weighted transpose is its inverse.
@@ -88,6 +92,23 @@ impl Mover<'_> {
                 .chain(&mut white)
                 .chain([&mut width])
                 .for_each(|x| *x *= factor);
+            if pass % 2 == 0 {
+                let prior = Prior {
+                    whitening: &whitening,
+                    width,
+                    log_prior: &log_prior,
+                };
+                width *= prior.scale_margins(table, scales, eta, &mut white, random);
+            }
+        }
+        if *adapting {
+            // A row's prior sd given the others, over its sd alone.
+            let precisions = (0..rows).map(|row| squares[row] / table.weight(row));
+            let variance = self.current.prior.trace() / rows as f64;
+            let measured = (variance * precisions.sum::<f64>() / rows as f64)
+                .sqrt()
+                .recip();
+            *stride = (*stride * measured).sqrt();
         }
 
         // The coefficients are drawn at the old width, and scaled to the new.
@@ -129,5 +150,66 @@ impl Mover<'_> {
             }
         }
         Ok(())
+    }
+}
+
+/// The normal prior of the linear predictors.
+struct Prior<'a> {
+    /// `V`, such that `V η` has sd `width` in every direction.
+    whitening: &'a Mat<f64>,
+    width: f64,
+    /// The log density of the log of a width.
+    log_prior: &'a dyn Fn(f64) -> f64,
+}
+
+impl Prior<'_> {
+    /// Multiplies the width and every row's margin by one factor, which it returns. `white` is `V η`.
+    ///
+    /// A row whose likelihood is the logistic function of `t = ±η` has the margin `h = ln(1 + exp t)`.
+    /// That is the integral of its likelihood, so the Jacobian cancels the loss, and in `h` only the
+    /// prior is left. Where that is much wider than 1, `h` is nearly `t` and the factor is nearly
+    /// free. Scaling `η` itself would be held back by the few rows that lie in the bend.
+    fn scale_margins(
+        &self,
+        table: &Table,
+        scales: &Scales,
+        eta: &mut [f64],
+        white: &mut [f64],
+        random: &mut Generator,
+    ) -> f64 {
+        /// Beyond this margin, `h = t` to the last digit.
+        const STRAIGHT: f64 = 37.0;
+        let margin = |row: usize| {
+            let (sign, offset) = table.open_side(row)?;
+            Some((row, sign, offset, softplus(sign * (eta[row] + offset))))
+        };
+        let margins: Vec<_> = (0..table.rows).filter_map(margin).collect();
+        let (mut moved, mut moved_white) = (eta.to_vec(), white.to_vec());
+        let mut level = |step: f64| {
+            let (factor, mut log_jacobian) = (step.exp(), step * margins.len() as f64);
+            moved_white.copy_from_slice(white);
+            dispatch!(Level::new(), _simd => {
+                for &(row, sign, offset, margin) in &margins {
+                    let h = factor * margin;
+                    // The log of `dh/dt`, which is also `t - h`.
+                    let slope = if h < STRAIGHT { (-(-h).exp_m1()).ln() } else { 0.0 };
+                    moved[row] = sign * (h + slope) - offset;
+                    log_jacobian -= slope;
+                    add_scaled(&mut moved_white, moved[row] - eta[row], self.whitening.col_as_slice(row));
+                }
+            });
+            let width = factor * self.width;
+            (self.log_prior)(width) + log_jacobian
+                - white.len() as f64 * step
+                - dot(&moved_white, &moved_white) / (2.0 * width * width)
+                - table.loss(&moved, 1.0, scales)
+        };
+        // Unless it stays, the slice sampler's last look is at the step that it takes.
+        let step = slice(4.0, random, &mut level);
+        if step != 0.0 {
+            eta.copy_from_slice(&moved);
+            white.copy_from_slice(&moved_white);
+        }
+        step.exp()
     }
 }

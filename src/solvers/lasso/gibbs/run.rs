@@ -1,7 +1,7 @@
 //! The warm-up, the drawing and the verdict.
 
 use super::chain::{Chain, Mover};
-use super::draws::{BATCHES, CHAINS, Draws};
+use super::draws::{CHAINS, Draws, LEAST_LENGTH};
 use super::plan::{Plan, Start};
 use super::precision::{Precision, WITHHELD};
 use crate::math::memory;
@@ -53,7 +53,7 @@ fn sweep(mover: &mut Mover<'_>, chain: &mut Chain, resuming: bool) -> Result<(),
             if plan.modes.len() > 1 {
                 mover.jump(table, chain);
             }
-            match plan.row_passes {
+            match plan.row_passes() {
                 Some(passes) => mover.move_rows(table, chain, passes)?,
                 None => mover.move_in_white(table, chain)?,
             }
@@ -120,17 +120,24 @@ pub fn sample(
         chains,
         monitor,
     };
-    run.warm_up(settings.max_evaluations / 2)?;
+    run.warm_up(settings)?;
     let (draws, precision) = run.draw(settings)?;
 
     let parameters = model.parameters();
     let (worst, excess) = precision.worst();
     let distrust = (excess > 1.0).then(|| {
         let (name, evaluations) = (model.name(parameters[worst]), run.evaluations());
-        Distrust::new(
-            format!("after {evaluations} evaluations the Monte Carlo error of {name} is still {excess:.1} times its goal"),
-            "give lambda, add rows, or drop predictors that are nearly identical or decide the response by themselves",
-        )
+        let fault = format!("after {evaluations} evaluations the Monte Carlo error of {name} is still {excess:.1} times its goal");
+        match (settings.time_limit).is_some_and(|limit| 2 * run.began.elapsed() >= limit) {
+            true => Distrust::new(
+                format!("at the time limit, {fault}, for a precision of {:.2} sd", settings.precision * excess),
+                "allow more time, or ask for less precision",
+            ),
+            false => Distrust::new(
+                fault,
+                "give lambda, add rows, or drop predictors that are nearly identical or decide the response by themselves",
+            ),
+        }
     });
     let [unknown_means, unknown_sds] = [0, 1].map(|summary| precision.withheld(summary));
     let note = |(what, withheld): (&str, &Vec<usize>)| {
@@ -181,7 +188,7 @@ impl Run<'_> {
     }
 
     /// Sweeps and revises the plan, until the scales end a window where they began it.
-    fn warm_up(&mut self, budget: u64) -> Result<(), Error> {
+    fn warm_up(&mut self, settings: &sample::Settings) -> Result<(), Error> {
         let (model, wants_states) = (self.plan.model, self.plan.basis.table.is_some());
         let (mut window, mut earlier) = (WINDOWS[0], Vec::<Scales>::new());
         loop {
@@ -230,7 +237,8 @@ impl Run<'_> {
             });
             if (settled && window >= WINDOWS[1] / self.plan.period.min(2))
                 || window >= WINDOWS[2]
-                || 2 * self.evaluations() >= budget
+                || 4 * self.evaluations() >= settings.max_evaluations
+                || (settings.time_limit).is_some_and(|limit| 4 * self.began.elapsed() >= limit)
             {
                 self.chains
                     .iter_mut()
@@ -249,8 +257,14 @@ impl Run<'_> {
             width: model.parameters().len(),
         };
         let slack = settings.precision / sample::Settings::PRECISION;
-        let mut precision = Precision::new(draws.width, slack);
-        let shortest = ((SHORTEST as f64 / (slack * slack)) as usize).clamp(32, SHORTEST);
+        let saturated = self.plan.basis.is_saturated(model);
+        let alike = 1..1 + if saturated { model.design.columns } else { 0 };
+        let mut precision = Precision::new(draws.width, alike, slack);
+        let mut shortest = ((SHORTEST as f64 / (slack * slack)) as usize).clamp(32, SHORTEST);
+        // Where there is room for little more, a look at every column costs more than it could save.
+        if 3 * shortest > 2 * draws.room() {
+            shortest = draws.room();
+        }
         // `enough` is the sweeps that the quantiles took.
         let (mut thinning, mut wanted, mut enough) = (1, shortest, 0);
         loop {
@@ -268,7 +282,7 @@ impl Run<'_> {
             let length = wanted
                 .min(affordable)
                 .max(draws.length + 1)
-                .next_multiple_of(2 * BATCHES);
+                .next_multiple_of(LEAST_LENGTH);
             self.extend(&mut draws, length, thinning)?;
             let sweeps = CHAINS * length * thinning;
             self.monitor.report("checking", 0, None)?;
@@ -278,11 +292,11 @@ impl Run<'_> {
             if growth > 1.0 || enough == 0 {
                 enough = sweeps;
             }
-            for (j, column) in precision.columns.iter().enumerate() {
+            for j in 0..draws.width {
                 let (work, most, times) = PURSUIT[usize::from(j > model.design.columns)];
                 let reach = (most.min(work / cost).max(times * enough as f64) / sweeps as f64)
                     .min((draws.room() / length) as f64);
-                for excess in column.optional {
+                for excess in precision.expected(j, sweeps) {
                     // The goal if it is within reach, or else what it takes not to be withheld.
                     let needs =
                         [1.0, WITHHELD].map(|goal| (excess / (goal * precision.allowance)).powi(2));
@@ -292,7 +306,7 @@ impl Run<'_> {
                         .map_or(growth, |need| growth.max(need));
                 }
             }
-            let hopeless = made(self) > PATIENCE.1 && growth * sweeps as f64 > 20.0 * left(self);
+            let hopeless = made(self) > PATIENCE.1 && growth * sweeps as f64 > 5.0 * left(self);
             if growth <= 1.0 || length >= affordable || hopeless {
                 return Ok((draws, precision));
             }

@@ -65,6 +65,12 @@ impl Triangle {
         -2.0 * log_product(&self.inverse)
     }
 
+    /// The trace of `L Lᵀ`.
+    pub fn trace(&self) -> f64 {
+        let columns = (0..self.size()).map(|j| &self.lower.col_as_slice(j)[j..]);
+        columns.map(|column| dot(column, column)).sum()
+    }
+
     /// `x ← L⁻¹x`.
     pub fn solve(&self, x: &mut [f64]) {
         let x = &mut x[..self.size()];
