@@ -1,2 +1,2 @@
-# The gaussian family on five seeds, and on random and large tables against an independent sampler.
-cargo test --locked --test sample linear:: -- --ignored --skip full_size
+# The gaussian family on five seeds, and every family on more tables against independent samplers.
+cargo test --locked --test sample -- --ignored linear:: families::

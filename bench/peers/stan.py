@@ -1,6 +1,8 @@
 """Time `sample_model` beside nutpie, on the same compiled Stan gradient and all cores.
 
-The models are posteriordb's in ../shared/corpus/posteriors, and two large ones on simulated data.
+The models are posteriordb's in ../shared/corpus/posteriors, and two large ones on simulated data. Those two
+take minutes at the default precision, so a whole run asks both samplers for a third of that precision, and
+`--only default` gives the full rows.
 nutpie runs a chain a core, with the better of its diagonal and low-rank metrics. Its drawing time is
 scaled to a least bulk effective sample size of 4,400 over the parameters, which gives the standard
 error of a mean that Wasserflow stops at. The two must agree on every parameter.
@@ -18,13 +20,16 @@ import arviz
 import numpy as np
 import nutpie
 import stanli
+import timing
 import wasserflow
 from nutpie.compile_stan import CompiledStanModel
 from timing import SHARED, Row, wanted
 
 CHAINS = max(2, len(os.sched_getaffinity(0)))
-METRICS = ["diagonal", "low-rank"]
-DRAWS, WANTED = 3000 // CHAINS, 4400
+DRAWS, WANTED = 2000 // CHAINS, 4400
+DEFAULT, ROUGH = 0.05, 0.15
+# Beyond this dimension nutpie's low-rank metric takes several times as long as its diagonal one.
+MOST_FOR_LOW_RANK = 100
 
 VOLATILITY = """
 data { int T; vector[T] y; }
@@ -71,8 +76,10 @@ def simulated() -> dict[str, tuple[str, dict[str, Any]]]:
     }
 
 
-def nutpie_cost(model: Any, ours: wasserflow.ModelPosterior, low_rank: bool) -> tuple[float, float]:
-    """The seconds and the gradients that nutpie needs."""
+def nutpie_cost(
+    model: Any, ours: wasserflow.ModelPosterior, low_rank: bool, precision: float
+) -> tuple[float, float, float]:
+    """The seconds and the gradients that nutpie needs, and the share of its draws that diverged."""
     library = nutpie._lib.StanLibrary(model.lib_path)
     built = nutpie._lib.StanModel(library, {}, {}, {}, model.seed, model.data, lambda: None)
     compiled = CompiledStanModel(_coords={}, code="", data={}, library=library, dims={}, model=built)
@@ -83,7 +90,10 @@ def nutpie_cost(model: Any, ours: wasserflow.ModelPosterior, low_rank: bool) -> 
         trace = nutpie.sample(compiled, draws=draws, progress_bar=False, **options)
         return time.perf_counter() - began, trace
 
-    (whole, trace), (warm, _) = timed(DRAWS), timed(4)
+    whole, trace = timed(DRAWS if precision == DEFAULT else DRAWS // 4)
+    gradients = [float(stats.n_steps.sum()) for stats in (trace.warmup_sample_stats, trace.sample_stats)]
+    # In a short run, or with the low-rank metric, much of the time does not go with the gradients.
+    warm = timed(4)[0] if low_rank or whole < 1 else whole * gradients[0] / sum(gradients)
     effective = np.inf
     for name in {name.split(".")[0] for name in model.param_names()}:
         theirs, sizes = trace.posterior[name].values, arviz.ess(trace, var_names=name)[name].values
@@ -91,21 +101,24 @@ def nutpie_cost(model: Any, ours: wasserflow.ModelPosterior, low_rank: bool) -> 
         below = (theirs < ours[name].mean(0)).mean((0, 1)) - (ours[name] < ours[name].mean(0)).mean(0)
         assert (abs(below) < 0.03 + 2.5 / np.sqrt(sizes)).all(), f"the samplers disagree on {name}"
         effective = min(effective, sizes.min())
-    gradients = [float(stats.n_steps.sum()) for stats in (trace.warmup_sample_stats, trace.sample_stats)]
-    scale = WANTED / effective
-    return warm + max(whole - warm, 0) * scale, gradients[0] + gradients[1] * scale
+    scale = WANTED * (DEFAULT / precision) ** 2 / effective
+    divergent = float(trace.sample_stats.diverging.mean())
+    return warm + max(whole - warm, 0) * scale, gradients[0] + gradients[1] * scale, divergent
 
 
-def beside_nutpie(job: str, code: str, data: dict[str, Any]) -> Row:
+def beside_nutpie(job: str, code: str, data: dict[str, Any], precision: float = DEFAULT) -> Row:
     model = stanli.bridgestan_model(stan_code=code, data=data)
     seconds: list[float] = []
-    while len(seconds) < 3 and sum(seconds) < 2:
+    while len(seconds) < 3 and sum(seconds) < 1:
         began = time.perf_counter()
-        posterior = wasserflow.sample_model(model, seed=len(seconds))
+        posterior = wasserflow.sample_model(model, seed=len(seconds), precision=precision)
         seconds.append(time.perf_counter() - began)
-    costs = {f"nutpie, {name}": nutpie_cost(model, posterior, name == "low-rank") for name in METRICS}
-    fewest = min(gradients for _, gradients in costs.values())
-    note = f"{posterior.evaluations:,} gradients; nutpie's fewest are {fewest:,.0f}"
+    metrics = ["diagonal"] + ["low-rank"] * (model.param_unc_num() <= MOST_FOR_LOW_RANK)
+    costs = {f"nutpie, {m}": nutpie_cost(model, posterior, m == "low-rank", precision) for m in metrics}
+    _, gradients, divergent = min(costs.values())
+    note = f"{posterior.evaluations:,} gradients, against {gradients:,.0f}"
+    if divergent > 0.005:
+        note += f"; {divergent:.0%} of nutpie's draws diverge"
     return Row(
         job, "Python", statistics.median(seconds), {peer: cost[0] for peer, cost in costs.items()}, note
     )
@@ -120,7 +133,10 @@ def rows() -> Iterator[Row]:
             times.append((row.seconds, min(row.peers.values())))
     if len(times) > 1:
         ours, theirs = map(statistics.geometric_mean, zip(*times, strict=True))
-        yield Row("posteriordb, geometric mean", "Python", ours, {"nutpie": theirs})
-    for job, (code, data) in simulated().items():
-        if wanted(job):
+        note = f"the median ratio is {statistics.median(peer / own for own, peer in times):.2f}"
+        yield Row("posteriordb, geometric mean", "Python", ours, {"nutpie": theirs}, note)
+    for name, (code, data) in simulated().items():
+        if wanted(job := f"{name}, precision {ROUGH}"):
+            yield beside_nutpie(job, code, data, ROUGH)
+        if wanted(job := f"{name}, default") and "default" in timing.ONLY:
             yield beside_nutpie(job, code, data)

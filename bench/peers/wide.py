@@ -2,6 +2,8 @@
 
 NumPyro gets the form that suits it: non-centred, smooth, and with a diagonal mass matrix. It runs one chain a
 core in float64, and compilation is not counted. Its drawing time is scaled to a least effective size of 4,400.
+Its draws take hundreds of gradients each, so there is time for few, and its figure is rough.
+bayesbridge 0.2.6 is left out because it does not build with current Cython and NumPy.
 """
 
 import os
@@ -22,7 +24,7 @@ from timing import Row, program, run, wanted
 CHAINS = len(os.sched_getaffinity(0))
 ROWS, PREDICTORS = 100, 2000
 # One compiled loop of STEPS serves first as the warm-up and then for the draws.
-STEPS, WANTED = 300, 4400
+STEPS, WANTED = 100, 4400
 
 
 def table(family: str) -> tuple[Any, Any]:
@@ -33,8 +35,9 @@ def table(family: str) -> tuple[Any, Any]:
     return x, eta + random.normal(size=ROWS) if family == "gaussian" else eta + random.logistic(size=ROWS) > 0
 
 
-def numpyro_seconds(family: str, x: Any, y: Any) -> float:
-    """Warm-up, plus drawing scaled to the wanted effective size of what `sample` reports."""
+def numpyro_seconds(family: str, x: Any, y: Any) -> tuple[float, float]:
+    """Warm-up, plus drawing scaled to the wanted effective size of what `sample` reports. Then the
+    least that this could come to with better tuning, which is if every draw were independent."""
     x = (x - x.mean(0)) / x.std(0)
     floor = 0.0 if family == "gaussian" else 0.5
 
@@ -69,7 +72,8 @@ def numpyro_seconds(family: str, x: Any, y: Any) -> float:
     warm = time.perf_counter()
     _, draws = jax.block_until_ready(loop(state))
     drawing = time.perf_counter() - warm
-    return warm - began + drawing * WANTED / float(effective_sample_size(np.asarray(draws)).min())
+    effective = float(effective_sample_size(np.asarray(draws)).min())
+    return warm - began + drawing * WANTED / effective, drawing * WANTED / (CHAINS * STEPS)
 
 
 def rows() -> Iterator[Row]:
@@ -85,4 +89,6 @@ def rows() -> Iterator[Row]:
                     path, np.column_stack([x, y]), fmt="%.8g", delimiter=",", header=header, comments=""
                 )
                 ours = run(program(), "sample", path, "--response=y", f"--family={family}", "--json").seconds
-            yield Row(job, "command", ours, {"NumPyro": numpyro_seconds(family, x, y)})
+            peer, least = numpyro_seconds(family, x, y)
+            note = f"NumPyro would take {least:.0f} s if all its draws were independent"
+            yield Row(job, "command", ours, {"NumPyro": peer}, note)

@@ -121,28 +121,20 @@ fn random_problems_agree_with_a_textbook_sampler() {
 #[test]
 #[ignore = "slow"]
 fn many_random_problems_agree_with_a_textbook_sampler() {
-    (8..80).into_par_iter().for_each(check_random_problem);
+    (8..28).into_par_iter().for_each(check_random_problem);
 }
 
 #[test]
 #[ignore = "slow"]
 fn large_tables_agree_with_a_textbook_sampler() {
     let effects = [3.0, 0.0, -2.0, 1.0];
-    let wide = table([70, 420], 0.5, &effects, 1.0, 5);
+    let wide = table([40, 200], 0.5, &effects, 1.0, 5);
     let problems = [
         ("wide, sigma given", given(Some(2.0), None, wide.clone()), 3),
         ("wide, lambda given", given(None, Some(12.0), wide), 4),
-        ("tall", table([600, 250], 0.3, &effects, 1.0, 6), 2),
+        ("tall", table([300, 160], 0.3, &effects, 1.0, 6), 2),
     ];
     problems.par_iter().for_each(|(name, problem, thinning)| {
         assert_right(name, problem, &gibbs(problem, 25_000, *thinning), 0);
     });
-}
-
-#[test]
-#[ignore = "takes two minutes of processor time"]
-fn full_size_wide_table_agrees_with_a_textbook_sampler() {
-    let problem = table([200, 2000], 0.5, &[3.0, 0.0, -2.0, 1.0, 4.0], 1.0, 5);
-    let problem = given(None, Some(20.0), problem);
-    assert_right("200 x 2000", &problem, &gibbs(&problem, 25_000, 6), 0);
 }

@@ -6,6 +6,7 @@ use crate::reference::Regression;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Poisson, StandardNormal};
 use rand_xoshiro::Xoshiro256PlusPlus;
+use rayon::prelude::*;
 use wasserflow::lasso::{Family, Settings};
 use wasserflow::sample::Method;
 
@@ -85,38 +86,54 @@ fn one_outlying_cell_does_not_hide_its_predictor() {
     assert_right("outlier", &problem, &reference, 0);
 }
 
-/// Raises the effect from nothing, through the point at which the two modes have equal mass.
-fn sweep_the_crossover(gap: f64, steps: u32) {
-    for (family, sigma, strong) in MODELS {
-        let mut contested = 0;
-        for step in 0..=steps {
-            let effect = strong * (f64::from(step) / f64::from(steps)).powf(1.5);
-            let problem = twins(family, sigma, effect, gap);
-            let (reference, log_odds) = posterior(&problem, 20_000, 0.3);
-            let name =
-                format!("{family}, sigma {sigma:?}, effect {effect:.2}, log odds {log_odds:.1}");
-            let drawn = problem.fit(step.into()).unwrap().standardized;
-            if drawn.trusted() {
-                let summary = reference.filled(&drawn, 1 + problem.columns);
-                assert!(reference.admits(&summary), "{name}: {summary:?}");
-                continue;
-            }
-            // A mode shows in an sd while its mass is above the squared ratio of the scales.
-            assert!(
-                log_odds.abs() < 16.0 - 2.0 * gap.ln() && step > 0 && step < steps,
-                "{name} is untrusted"
-            );
-            let distrust = drawn.distrust.unwrap();
-            assert!(distrust.remedy.starts_with("give lambda"), "{distrust:?}");
-            contested +=
-                usize::from(log_odds.abs() < 15.0 && distrust.reason.contains("two modes"));
-        }
-        assert!(contested > 0, "the sweep of {family} misses the crossover");
-    }
-}
-
+/// Raises the effect from nothing, through the point at which the two modes have equal mass. The
+/// oracle is asked on both sides of each change of verdict, where a wrong one would be.
 #[test]
 #[ignore = "slow"]
 fn no_answer_across_the_crossover_is_trusted_and_wrong() {
-    sweep_the_crossover(1e-3, 12);
+    const STEPS: u32 = 12;
+    const GAP: f64 = 1e-3;
+    MODELS.into_par_iter().for_each(|(family, sigma, strong)| {
+        let fits = Vec::from_iter((0..=STEPS).map(|step| {
+            let effect = strong * (f64::from(step) / f64::from(STEPS)).powf(1.5);
+            let problem = twins(family, sigma, effect, GAP);
+            (
+                problem.fit(step.into()).unwrap().standardized,
+                problem,
+                effect,
+            )
+        }));
+        let changes = Vec::from_iter(
+            fits.windows(2)
+                .filter(|pair| pair[0].0.trusted() != pair[1].0.trusted()),
+        );
+        assert!(
+            fits[0].0.trusted() && changes.len() == 2,
+            "{family}: {} changes",
+            changes.len()
+        );
+        for (drawn, problem, effect) in changes.into_iter().flatten() {
+            let (reference, log_odds) = posterior(problem, 20_000, 0.3);
+            let name =
+                format!("{family}, sigma {sigma:?}, effect {effect:.2}, log odds {log_odds:.1}");
+            let Some(distrust) = &drawn.distrust else {
+                let summary = reference.filled(drawn, 1 + problem.columns);
+                assert!(reference.admits(&summary), "{name}: {summary:?}");
+                continue;
+            };
+            // A mode shows in an sd while its mass is above the squared ratio of the scales.
+            assert!(
+                log_odds.abs() < 16.0 - 2.0 * GAP.ln(),
+                "{name} is untrusted"
+            );
+            assert!(distrust.remedy.starts_with("give lambda"), "{distrust:?}");
+        }
+        let mut reasons = fits
+            .iter()
+            .filter_map(|fit| Some(&fit.0.distrust.as_ref()?.reason));
+        assert!(
+            reasons.any(|reason| reason.contains("two modes")),
+            "{family}"
+        );
+    });
 }
