@@ -1,8 +1,9 @@
 """Time `sample_model` beside nutpie, on the same compiled Stan gradient and all cores.
 
-The models are posteriordb's in ../shared/corpus/posteriors, and two large ones on simulated data. Those two
-take minutes at the default precision, so a whole run asks both samplers for a third of that precision, and
-`--only default` gives the full rows.
+Two large models have simulated data. They take minutes at the default precision, so a whole run asks both
+samplers for a third of that precision, and `--only default` gives the full rows. If `$POSTERIORS` is set, it
+names a folder of posteriordb's models: a NAME.json.gz each, with the code under "stan" and the data under "data".
+
 nutpie runs a chain a core, with the better of its diagonal and low-rank metrics. Its drawing time is
 scaled to a least bulk effective sample size of 4,400 over the parameters, which gives the standard
 error of a mean that Wasserflow stops at. The two must agree on every parameter.
@@ -14,6 +15,7 @@ import os
 import statistics
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import arviz
@@ -23,7 +25,7 @@ import stanli
 import timing
 import wasserflow
 from nutpie.compile_stan import CompiledStanModel
-from timing import SHARED, Row, wanted
+from timing import Row, wanted
 
 CHAINS = max(2, len(os.sched_getaffinity(0)))
 DRAWS, WANTED = 2000 // CHAINS, 4400
@@ -125,8 +127,8 @@ def beside_nutpie(job: str, code: str, data: dict[str, Any], precision: float = 
 
 
 def rows() -> Iterator[Row]:
-    times = []
-    for path in sorted((SHARED / "corpus/posteriors").glob("*.json.gz")):
+    times, folder = [], os.environ.get("POSTERIORS")
+    for path in sorted(Path(folder).glob("*.json.gz")) if folder else []:
         if wanted(job := f"posteriordb, {path.name.removesuffix('.json.gz')}"):
             case = json.loads(gzip.decompress(path.read_bytes()))
             yield (row := beside_nutpie(job, case["stan"], case["data"]))

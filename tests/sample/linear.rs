@@ -130,7 +130,7 @@ fn large_tables_agree_with_a_textbook_sampler() {
     let effects = [3.0, 0.0, -2.0, 1.0];
     let wide = table([40, 200], 0.5, &effects, 1.0, 5);
     let problems = [
-        ("wide, sigma given", given(Some(2.0), None, wide.clone()), 3),
+        ("wide, sigma given", given(Some(2.0), None, wide.clone()), 5),
         ("wide, lambda given", given(None, Some(12.0), wide), 4),
         ("tall", table([300, 160], 0.3, &effects, 1.0, 6), 2),
     ];

@@ -150,8 +150,8 @@ impl<'a> Plan<'a> {
     /// posterior, unless that would take several times as long as the rest of the sweep.
     pub fn row_passes(&self) -> Option<usize> {
         let affordable = 2.5 * (self.costs[0] + self.costs[1] / 2.0) / self.row_pass_cost();
-        let passes = (2.5 / (self.step * self.step)).min(affordable);
-        self.free_rows.then(|| (passes as usize).clamp(3, 64))
+        let passes = (5.0 / (self.step * self.step)).min(affordable);
+        self.free_rows.then(|| (passes as usize).clamp(5, 64))
     }
 
     fn row_pass_cost(&self) -> f64 {
