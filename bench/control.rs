@@ -1,7 +1,7 @@
 //! The cost of a network's policy against time, on one thread.
 //!
-//! `PROBLEM.toml SEED` prints `[seconds, cost]` for runs that are stopped after more and more
-//! updates. The time ends with the last update, and the cost is that of continuous time, on
+//! `PROBLEM.toml SEED COST` prints `[seconds, cost]` for runs that are stopped after more and more
+//! updates, until one reaches `COST`. The time ends with the last update, and the cost is that of continuous time, on
 //! particles that took no part in training.
 
 use std::ops::ControlFlow;
@@ -23,14 +23,14 @@ fn main() {
     let threads = rayon::ThreadPoolBuilder::new().num_threads(1);
     threads.use_current_thread().build_global().unwrap();
     let words = Vec::from_iter(std::env::args().skip(1).filter(|word| word != "--bench"));
-    let [path, seed] = &words[..] else {
-        return println!("give a problem of bench/control_problems, and a seed");
+    let [path, seed, enough] = &words[..] else {
+        return println!("give a problem of bench/control_problems, a seed, and the cost to reach");
     };
     let (file, clock) = (
         ProblemFile::read(path.as_ref()).unwrap(),
         std::time::Instant::now(),
     );
-    for max_iterations in [4, 8, 12, 16, 20, 24, 32, 40, 56] {
+    for max_iterations in [2, 4, 6, 10, 14, 18, 22, 26, 34, 42, 58] {
         let (start, mut end) = (seconds(clock), None);
         let mut monitor = |progress: Progress| {
             if progress.stage == "checking" {
@@ -46,7 +46,7 @@ fn main() {
         let solution = control(&file.problem(), &settings, &mut monitor).unwrap();
         let taken = end.expect("this problem does not go to a network") - start;
         println!("[{taken:.3}, {:.5}]", solution.cost);
-        if solution.iterations < max_iterations {
+        if solution.iterations < max_iterations || solution.cost <= enough.parse().unwrap() {
             break;
         }
     }

@@ -1,9 +1,10 @@
 """Density control with diffusion in JAX, in float64 on one thread, by Adam, SOAP and L-BFGS.
 
-    python bench/control_jax.py PROBLEM SECONDS [OPTIMISER:SETTING ...]
+    python bench/control_jax.py PROBLEM SECONDS [OPTIMISER:SETTING:UNITS:STEPS ...]
 
 The policy is the one that `wasserflow control` trains: a tanh network for each step of a probability
 flow, with exact determinants and scores. The setting is a learning rate, or L-BFGS's batch size.
+With no units the policy is affine, as ours is at first.
 Each run prints a line of JSON with `[CPU seconds, cost]` at eight marks of its budget. Compilation
 and evaluation are not timed.
 """
@@ -15,6 +16,7 @@ import os
 os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
 os.environ.update(JAX_ENABLE_X64="1", OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NPROC="1")
 
+import functools
 import json
 import sys
 import time
@@ -36,14 +38,12 @@ BATCH, DIFFUSION = 256, 0.2
 
 @dataclass(frozen=True)
 class Problem:
-    """One of bench/control_problems, and the units and steps with which our own run reaches the gap."""
+    """One of bench/control_problems."""
 
     mean: Array
     variance: float
     running: Callable[[Array], Array]
     terminal: Callable[[Array], Array]
-    width: int
-    steps: int
 
 
 ACROSS, ALONG = np.array([1, 1, 1, 1]) / 2, np.array([1, -1, 1, -1]) / 2
@@ -53,16 +53,12 @@ PROBLEMS = {
         0.15,
         lambda x: 10 * jnp.exp(-((x @ ACROSS) ** 2 + (x @ ALONG) ** 2) / 0.5),
         lambda x: 2 * ((x @ ACROSS) ** 2 + (x @ ALONG - 1.5) ** 2),
-        24,
-        16,
     ),
     "quartic": Problem(
         np.full(10, 0.3),
         0.5,
         lambda x: jnp.zeros(len(x)),
         lambda x: x.sum(1) ** 4 / 100 + 0.5 * jnp.sum(x * x, 1),
-        12,
-        8,
     ),
 }
 
@@ -98,10 +94,12 @@ def cost(p: Problem, net: Net, z: Array, parts: int = 1) -> Array:
         a = jnp.tanh(w["W"] @ x + w["b"])
         f, slope = w["V"] @ a + w["A"] @ x + w["c"], 1 - a * a
         outer = w["V"][:, None] * w["W"].T
-        jacobian = w["A"][..., None] + outer @ slope
+        jacobian = w["A"][..., None] + (outer @ slope if len(a) else 0)
 
         def score(tau: Array) -> Array:
             back = inverse(jnp.eye(len(x))[..., None] + tau * jacobian)
+            if not len(a):
+                return back[..., 0].T @ s
             r = s + 2 * tau * w["W"].T @ (a * slope * jnp.einsum("jim,ijn->mn", outer, back))
             return jnp.sum(back * r[:, None], 0)
 
@@ -112,19 +110,19 @@ def cost(p: Problem, net: Net, z: Array, parts: int = 1) -> Array:
         ]
         return (x + h * f, scores[-1]), h * (sum(rates) - (rates[0] + rates[-1]) / 2) / parts
 
-    deviation, shares = np.sqrt(p.variance), np.linspace(0, 1, p.steps + 1)
+    deviation, shares = np.sqrt(p.variance), np.linspace(0, 1, len(net["c"]) + 1)
     lengths = np.diff(shares - 0.8 * np.sin(2 * np.pi * shares) / (2 * np.pi))
     (x, _), costs = jax.lax.scan(step, ((p.mean + deviation * z).T, -z.T / deviation), (net, lengths))
     return costs.sum() + jnp.mean(p.terminal(x.T))
 
 
 class Training:
-    def __init__(self, p: Problem) -> None:
+    def __init__(self, p: Problem, width: int, steps: int) -> None:
         dim, rng = len(p.mean), np.random.default_rng(0)
-        net = {"W": rng.normal(size=(p.width, dim)) / np.sqrt(dim), "b": 0.5 * rng.normal(size=(p.width, 1))}
-        net |= {"V": np.zeros((dim, p.width)), "c": np.zeros((dim, 1)), "A": np.zeros((dim, dim))}
-        net = {name: np.repeat(array[None], p.steps, 0) for name, array in sorted(net.items())}
-        self.shapes = [array.shape for array in net.values()]
+        net = {"W": rng.normal(size=(width, dim)) / np.sqrt(dim), "b": 0.5 * rng.normal(size=(width, 1))}
+        net |= {"V": np.zeros((dim, width)), "c": np.zeros((dim, 1)), "A": np.zeros((dim, dim))}
+        net = {name: np.repeat(array[None], steps, 0) for name, array in sorted(net.items())}
+        self.shapes = [array.shape for array in net.values() if array.size]
         theta, unravel = ravel_pytree(net)
         self.theta, self.dim, self.progress = np.array(theta), dim, 0.0
         self.both = jax.jit(jax.value_and_grad(lambda theta, z: cost(p, unravel(theta), z)))
@@ -192,12 +190,17 @@ def lbfgs(run: Training, batch: float) -> Iterator[Array]:
 
 
 def main(name: str, seconds: float, runs: list[str]) -> None:
-    run = Training(PROBLEMS[name])
-    unseen = sobol(2048, run.dim, 987654)
-    for optimiser, setting in (word.split(":") for word in runs):
+    training = functools.cache(lambda *sizes: Training(PROBLEMS[name], *map(int, sizes)))
+    unseen = sobol(8192, len(PROBLEMS[name].mean), 987654)
+    for word in runs:
+        optimiser, setting, *sizes = word.split(":")
+        run = training(*sizes)
         run.progress = 0.0
-        iterates = {"adam": adam, "soap": soap, "lbfgs": lbfgs}[optimiser](run, float(setting))
-        theta, spent, marks = next(iterates), 0.0, []
+        optimise = {"adam": adam, "soap": soap, "lbfgs": lbfgs}[optimiser]
+        # The first iterate compiles, so it is thrown away.
+        next(optimise(run, float(setting)))
+        iterates = optimise(run, float(setting))
+        theta, spent, marks = run.theta, 0.0, []
         for mark in np.linspace(0, seconds, 9)[1:]:
             while spent < mark:
                 start = time.process_time()
@@ -205,7 +208,7 @@ def main(name: str, seconds: float, runs: list[str]) -> None:
                 spent += time.process_time() - start
                 run.progress = spent / seconds
             marks.append([round(spent, 3), round(float(run.evaluate(theta, unseen)), 4)])
-        print(json.dumps({"run": f"{optimiser}:{setting}", "marks": marks}), flush=True)
+        print(json.dumps({"run": word, "marks": marks}), flush=True)
 
 
 if __name__ == "__main__":

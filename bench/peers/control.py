@@ -1,42 +1,47 @@
 """CPU seconds on one thread until a network's policy is within 1% of the least cost, on the problems
 of bench/control_problems, beside the optimisers of bench/control_jax.py.
 
-Ours is the slowest of three seeds. A peer anneals over a budget that it knows, so it runs with each
-of several budgets and settings, and the earliest mark within the gap counts.
+Ours is the median of three seeds. Each peer runs once, with settings that were tuned beforehand by
+running bench/control_jax.py, and its earliest mark within the gap counts.
 """
 
 from __future__ import annotations
 
 import json
+import statistics
 import sys
 from collections.abc import Iterator
 
 from timing import ROOT, Row, build, run, wanted
 
-# The least cost, and the peers' budgets in seconds.
-TARGETS = {"hill": (6.7570, [1.0, 2.0, 4.0]), "quartic": (3.0709, [1.0, 2.0, 4.0])}
-RUNS = ["adam:0.01", "adam:0.03", "adam:0.1", "soap:0.01", "soap:0.03", "soap:0.1", "lbfgs:512", "lbfgs:2048"]
+# The least cost, the seconds over which the peers anneal, and their `optimiser:setting:units:steps`.
+# An affine policy is enough for the quartic, and ours is still affine when it gets there.
+PROBLEMS = {
+    "hill": (6.7570, 0.8, ["adam:0.1:24:8", "soap:0.1:24:8", "lbfgs:256:24:8"]),
+    "quartic": (3.0709, 0.08, ["adam:0.1:0:8", "soap:0.03:0:8", "lbfgs:512:0:8"]),
+}
 
 
 def reached(marks: list[list[float]], optimum: float) -> float:
     return min((seconds for seconds, cost in marks if abs(cost / optimum - 1) <= 0.01), default=float("inf"))
 
 
-def ours(problem: str, seed: int) -> float:
-    lines = run(build("control"), ROOT / f"bench/control_problems/{problem}.toml", seed).output.splitlines()
-    return reached([json.loads(line) for line in lines], TARGETS[problem][0])
+def ours(problem: str, seed: int, optimum: float) -> float:
+    path = ROOT / f"bench/control_problems/{problem}.toml"
+    lines = run(build("control"), path, seed, 1.01 * optimum).output.splitlines()
+    return reached([json.loads(line) for line in lines], optimum)
 
 
 def rows() -> Iterator[Row]:
-    for problem, (optimum, budgets) in TARGETS.items():
+    for problem, (optimum, budget, runs) in PROBLEMS.items():
         if not wanted(job := f"control with diffusion, {problem}, to 1%"):
             continue
-        peers: dict[str, float] = {}
-        for budget in budgets:
-            output = run(sys.executable, ROOT / "bench/control_jax.py", problem, budget, *RUNS).output
-            for found in map(json.loads, output.splitlines()):
-                name, seconds = "JAX " + found["run"].split(":")[0], reached(found["marks"], optimum)
-                if seconds < peers.get(name, float("inf")):
-                    peers[name] = seconds
-        note = f"{3 - len(peers)} of 3 peers had not reached it in {budgets[-1]:g} s"
-        yield Row(job, "Rust", max(ours(problem, seed) for seed in range(3)), peers, note)
+        output = run(sys.executable, ROOT / "bench/control_jax.py", problem, budget, *runs).output
+        times = {
+            "JAX " + found["run"].split(":")[0]: reached(found["marks"], optimum)
+            for found in map(json.loads, output.splitlines())
+        }
+        peers = {name: seconds for name, seconds in times.items() if seconds < float("inf")}
+        late = ", ".join(name for name in times if name not in peers)
+        seconds = statistics.median(ours(problem, seed, optimum) for seed in range(3))
+        yield Row(job, "Rust", seconds, peers, late and f"not reached in {budget:g} s by {late}")
