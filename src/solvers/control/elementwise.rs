@@ -5,16 +5,23 @@ use wasserflow_core::simd;
 
 /// Replaces each value, none of them positive, by its exponential. That is never subnormal.
 pub(super) fn exponentiate(values: &mut [f64]) {
-    dispatch!(Level::new(), token => map(token, values, false));
+    dispatch!(Level::new(), token => map(token, values, Function::Exp));
 }
 
 /// Replaces each positive value by its logarithm.
 pub(super) fn take_logarithms(values: &mut [f64]) {
-    dispatch!(Level::new(), token => map(token, values, true));
+    dispatch!(Level::new(), token => map(token, values, Function::Log));
+}
+
+#[derive(Clone, Copy)]
+enum Function {
+    Exp,
+    Log,
+    Tanh,
 }
 
 #[inline(always)]
-fn map<S: fearless_simd::Simd>(token: S, values: &mut [f64], logarithm: bool) {
+fn map<S: fearless_simd::Simd>(token: S, values: &mut [f64], function: Function) {
     use fearless_simd::prelude::*;
     const BLOCK: usize = 32;
     let lanes = simd::Vector::<f64, S>::LEN;
@@ -23,9 +30,14 @@ fn map<S: fearless_simd::Simd>(token: S, values: &mut [f64], logarithm: bool) {
         block[..chunk.len()].copy_from_slice(chunk);
         for part in block.chunks_exact_mut(lanes) {
             let x = simd::load::<f64, S>(token, part);
-            let y = match logarithm {
-                true => simd::ln::<S>(x),
-                false => simd::exp::<f64, S>(x.max(simd::splat::<f64, S>(token, -600.0))),
+            let [zero, one, floor] = [0.0, 1.0, -600.0].map(|c| simd::splat::<f64, S>(token, c));
+            let y = match function {
+                Function::Log => simd::ln::<S>(x),
+                Function::Exp => simd::exp::<f64, S>(x.max(floor)),
+                Function::Tanh => {
+                    let decay = simd::exp::<f64, S>((zero - (x + x).abs()).max(floor));
+                    ((one - decay) / (one + decay)).copysign(x)
+                }
             };
             simd::store::<f64, S>(y, part);
         }
@@ -35,7 +47,5 @@ fn map<S: fearless_simd::Simd>(token: S, values: &mut [f64], logarithm: bool) {
 
 /// Replaces each value by its hyperbolic tangent.
 pub(super) fn take_tangents(values: &mut [f64]) {
-    let mut decays: Vec<f64> = values.iter().map(|z| -2.0 * z.abs()).collect();
-    exponentiate(&mut decays);
-    (values.iter_mut().zip(decays)).for_each(|(z, e)| *z = ((1.0 - e) / (1.0 + e)).copysign(*z));
+    dispatch!(Level::new(), token => map(token, values, Function::Tanh));
 }

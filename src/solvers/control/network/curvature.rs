@@ -12,6 +12,11 @@ use rand::RngExt;
 /// Curvature below this share of the kinetic term's is left out.
 const NEGLIGIBLE: f64 = 0.05;
 
+/// Fisher's information resists a ripple of wavenumber `k` as `k⁴`, but twins measure only `k²`.
+/// This stands for the other factor: the square of a usual wavenumber of the tanh units, per deviation.
+/// On a hill in four variables, steps overshot at 10, now and then at 25, and crept at 80.
+const RIPPLE: f64 = 40.0;
+
 pub(super) struct Node {
     pub mean: Vec<f64>,
     /// Turns a centred position into a column of `white`.
@@ -20,6 +25,8 @@ pub(super) struct Node {
     pub white: Matrix,
     /// The entropy's weight, or zero if it is negligible.
     pub entropy: f64,
+    /// The weight on the gradient of a disturbance, where `entropy` is not zero.
+    pub ripple: f64,
     /// `Rᵀ R` is what the potentials' Hessian has beyond that of `entropy · KL(· ‖ cloud)`.
     pub root: Option<Matrix>,
     /// The whole curvature against a dilation.
@@ -104,6 +111,7 @@ impl Node {
             whitener,
             white,
             entropy: 0.0,
+            ripple: 0.0,
             root: None,
             total,
             local: None,
@@ -131,18 +139,16 @@ impl Node {
         // The cost of noise is an entropy at the end and Fisher's information throughout, which
         // resists a dilation as an entropy of this weight does.
         let noise = |j: usize| {
-            let (d, column) = (
-                objective.problem.diffusion[j],
-                node.whitener.rows().map(|row| row[j]),
-            );
-            let precision: f64 = column.map(|x| x * x).sum();
+            let d = objective.problem.diffusion[j];
+            let precision: f64 = node.whitener.rows().map(|row| row[j] * row[j]).sum();
             masses[j]
                 * d
                 * (f64::from(k == layout.steps) + 1.5 * d * precision * objective.quadrature(k))
         };
-        let entropy = objective.entropy(k) + (0..dim).map(noise).sum::<f64>() / dim as f64;
-        if entropy / variance(0) > least {
-            node.entropy = entropy;
+        let noise = (0..dim).map(noise).sum::<f64>() / dim as f64;
+        let [entropy, ripple] = [1.0, RIPPLE].map(|share| objective.entropy(k) + share * noise);
+        if ripple / variance(0) > least {
+            (node.entropy, node.ripple) = (entropy, ripple);
             node.total
                 .add_product(2.0 * node.entropy, node.whitener.t(), node.whitener.view());
             excess = plus(excess, -0.5, &node.total);

@@ -133,12 +133,12 @@ impl<D: Calculus> Gram<D> {
     /// Adds the second variation of `weight · KL(· ‖ cloud)` for a Gaussian cloud of twins.
     ///
     /// With the whitened variation `w = M y + r`, it is `½ |M + Mᵀ|² + E |r|² + E |∇r|²`, or less.
-    /// So a rotation is free, and a ripple is dear. The twins' difference stands for `∇r`;
-    /// `white` holds `y`, and `start` the same at time zero.
+    /// So a rotation is free, and a ripple is dear. The twins' difference stands for `∇r`, and has a
+    /// weight of its own. `white` holds `y`, and `start` the same at time zero.
     pub fn add_entropy(
         &mut self,
         tape: &mut Tape<'_, D>,
-        weight: f64,
+        [weight, ripple_weight]: [f64; 2],
         [whitener, white, start]: [&Matrix; 3],
         x: tape::Matrix,
     ) -> Result<()> {
@@ -162,7 +162,7 @@ impl<D: Calculus> Gram<D> {
         let ripple = tape.sum(dim, pairs, &halves)?;
         self.add_square(tape, 0.5 * weight * dim as f64, strain)?;
         self.add_square(tape, weight, rest)?;
-        self.add_square(tape, weight, ripple)
+        self.add_square(tape, ripple_weight, ripple)
     }
 
     /// `out = G v`.

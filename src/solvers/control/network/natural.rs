@@ -141,7 +141,7 @@ pub(super) fn update<D: Calculus>(
         if node.entropy > 0.0 {
             gram.add_entropy(
                 tape,
-                node.entropy,
+                [node.entropy, node.ripple],
                 [&node.whitener, &node.white, &curvature.nodes[0].white],
                 x,
             )?;
