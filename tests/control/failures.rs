@@ -81,15 +81,6 @@ fn steps_that_jump_a_wall_are_not_trusted() {
 }
 
 #[test]
-fn a_network_that_leaves_some_particles_in_the_wrong_well_is_not_trusted() {
-    // Every particle rests at the bottom of a flat plain, and those on the right should go further.
-    let text = "variables = 4
-        terminal_cost = '-4.5*exp(-((x1 + x2 + x3 + x4)/2 - 3.2)^2/0.05)'
-        initial = { mean = 0, variance = 0.04 }";
-    assert_distrusted(&solve_text(text), "did not converge");
-}
-
-#[test]
 fn a_run_that_is_pressed_to_fold_keeps_a_policy_that_does_not() {
     let mut case = ending_with(|x| [10.0 * (x * x - 1.0).powi(2), 40.0 * x * (x * x - 1.0)]);
     (case.bare.steps, case.bare.entropy_weight) = (Some(1), 0.01);

@@ -7,6 +7,7 @@ mod noise;
 mod optima;
 mod problems;
 mod runs;
+mod wells;
 
 use wasserflow::control::file::ProblemFile;
 use wasserflow::control::{Settings, Solution, control};

@@ -67,9 +67,10 @@ fn idle_coordinates_add_their_own_cost() {
 }
 
 #[test]
-#[ignore = "takes ten seconds"]
+#[ignore = "takes several seconds"]
 fn the_crowd_passes_the_obstacle_in_a_hundred_dimensions() {
-    assert_reaches(&crowd(), 0, 0.03);
+    // In so many variables, a run ends once its gap is within 0.4%.
+    assert_reaches(&crowd(), 0, 0.075);
 }
 
 #[test]

@@ -19,6 +19,7 @@
 
 mod calls;
 mod derive;
+mod features;
 mod function;
 mod graph;
 mod lanes;

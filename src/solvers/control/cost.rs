@@ -97,6 +97,22 @@ impl Formula {
         self.terms.iter().map(|(_, variables)| &variables[..])
     }
 
+    /// The places where it may change abruptly.
+    pub(super) fn features(&self) -> Vec<Feature> {
+        let mut graph = self.graph.clone();
+        let sum = graph.sum(&Vec::from_iter(self.terms.iter().map(|term| term.0)));
+        let distances = graph.distances_to_features(sum);
+        let feature = |id: Id| {
+            let variables = graph.inputs_of(id);
+            let distance = Self::of_terms(&graph, &[id], &variables).ok()?;
+            (!variables.is_empty()).then_some(Feature {
+                variables,
+                distance,
+            })
+        };
+        distances.into_iter().filter_map(feature).collect()
+    }
+
     pub(super) fn is_separable(&self) -> bool {
         self.couplings().all(|variables| variables.len() <= 1)
     }
@@ -117,6 +133,13 @@ impl Formula {
             .ok()
             .filter(|_| !own.is_empty())
     }
+}
+
+/// A peak, edge, kink or pole of a [`Formula`].
+pub(super) struct Feature {
+    pub variables: Vec<usize>,
+    /// A function of those variables that is least there.
+    pub distance: Formula,
 }
 
 impl Cost for Formula {

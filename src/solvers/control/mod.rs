@@ -32,6 +32,7 @@ mod settings;
 mod solution;
 mod solve;
 mod tally;
+mod wells;
 
 pub use crate::compute::density::{Density, Gaussian};
 pub use cost::{Cost, Formula};

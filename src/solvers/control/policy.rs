@@ -64,7 +64,7 @@ impl Law {
     }
 
     /// The clouds at the `wanted` times, which ascend from zero to the end, under this `diffusion`.
-    fn paths(
+    pub(super) fn paths(
         &self,
         mut points: Vec<f64>,
         wanted: &[f64],

@@ -4,7 +4,7 @@ use super::cost::{Cost, slopes, values};
 use super::invalid::{Invalid, require};
 use super::sampling::{Use, dispersed, generator};
 use crate::compute::density::Density;
-use crate::math::linalg::dot;
+use crate::math::linalg::{add_scaled, dot};
 use std::fmt::Display;
 
 /// Adds `weight · KL(final density ‖ density)` to the cost.
@@ -222,6 +222,29 @@ impl Problem<'_> {
             self.pair_cost,
             self.terminal_cost,
         ]
+    }
+
+    /// The cost of ending at each row of `points`, with a target's taken as that of one particle.
+    pub(super) fn ending(&self, points: &[f64]) -> Vec<f64> {
+        let mut costs = match self.terminal_cost {
+            Some(cost) => values(cost, self.t_end, points, self.dim()),
+            None => vec![0.0; points.len() / self.dim()],
+        };
+        if let Some(target) = &self.target {
+            add_scaled(
+                &mut costs,
+                -target.weight,
+                &log_density(&target.density, points),
+            );
+        }
+        costs
+    }
+
+    /// The least `2 D m` over variables with these `masses`: what the noise charges for each nat
+    /// by which the paths are less varied than it would make them.
+    pub(super) fn noise_temperature(&self, masses: &[f64]) -> f64 {
+        let each = self.diffusion.iter().zip(masses);
+        each.fold(f64::MAX, |least, (d, m)| least.min(2.0 * d * m))
     }
 
     /// `K` of each row of `velocities`.

@@ -9,7 +9,7 @@ use super::sampling::{Use, subseed};
 use super::settings::{Optimizer, Settings};
 use super::solution::{Error, Solution, State};
 use super::tally::{AIM, Counter, Flaw, Tally, scale};
-use super::{gaussian, lattice};
+use super::{gaussian, lattice, wells};
 use crate::math::monitor::Monitor;
 
 /// Finds the cheapest policy for `problem`. A run that does not converge, or a cost that is
@@ -112,7 +112,14 @@ fn solve(
             terms.problem(&problem, variables),
             Settings { seed, ..*settings },
         );
-        match solve_block(&own, &settings, state.training.take(), &mut counter) {
+        let found = solve_block(&own, &settings, state.training.take(), &mut counter);
+        let checked = found.and_then(|(law, mut tally)| {
+            if tally.flaw.is_none() {
+                tally.miss(wells::missed(&own, &law, seed, &mut counter)?);
+            }
+            Ok((law, tally))
+        });
+        match checked {
             Ok((law, tally)) => {
                 let variables = variables.clone();
                 state.finished.push((Block { variables, law }, tally));

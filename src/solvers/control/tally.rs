@@ -67,6 +67,8 @@ pub(crate) struct Tally {
     pub between: f64,
     /// What the density adds to the cost at scales finer than a lattice resolves.
     pub seams: f64,
+    /// What a well or a route that the policy does not use would save. The gap is no less.
+    pub missed: f64,
     pub flaw: Option<Flaw>,
     pub iterations: u64,
     pub history: Vec<Record>,
@@ -94,6 +96,7 @@ impl Tally {
             energy: total(|tally| tally.energy),
             between: total(|tally| tally.between),
             seams: total(|tally| tally.seams),
+            missed: total(|tally| tally.missed),
             flaw: tallies.clone().find_map(|tally| tally.flaw),
             ..Self::default()
         };
@@ -121,6 +124,14 @@ impl Tally {
         })
     }
 
+    /// Records a saving that the policy misses.
+    pub(super) fn miss(&mut self, saving: f64) {
+        self.missed = self.missed.max(saving);
+        if saving > self.gap {
+            self.gap = saving;
+        }
+    }
+
     /// Why the cost cannot be vouched for, if it cannot. `steps` are the problem's, if it has any.
     pub(super) fn distrust(&self, steps: Option<usize>) -> Option<Distrust> {
         let (scale, gap) = (
@@ -139,6 +150,15 @@ impl Tally {
                     self.cost
                 ),
                 "leave out `steps`, or give more",
+            ))
+        } else if self.missed > (TRUSTED * scale).max(0.9 * self.gap) {
+            Some(Distrust::new(
+                format!(
+                    "the run did not converge on the lowest minimum: a well, a route or a part of \
+                     the target that the policy misses would save about {:.3e}",
+                    self.missed
+                ),
+                "widen any narrow well, or choose variables so that at most three are coupled",
             ))
         } else {
             exceeds(gap, TRUSTED * scale).then(|| {

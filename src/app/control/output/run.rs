@@ -37,9 +37,9 @@ struct Description {
 #[derive(Serialize, Deserialize)]
 struct Finished {
     shape: Shape,
-    /// The bits of the cost, its error, the gap, the energy, and the costs between nodes and in seams. JSON has no
-    /// number for one that is not finite.
-    numbers: [u64; 6],
+    /// The bits of the cost, its error, the gap, the energy, the costs between nodes and in seams,
+    /// and the missed saving. JSON has no number for one that is not finite.
+    numbers: [u64; 7],
     flaw: Option<Flaw>,
     iterations: u64,
     history: Vec<Record>,
@@ -144,6 +144,7 @@ impl<'a> Run<'a> {
                 tally.energy,
                 tally.between,
                 tally.seams,
+                tally.missed,
             ]
             .map(f64::to_bits),
             flaw: tally.flaw,
@@ -174,7 +175,8 @@ impl<'a> Run<'a> {
 fn decode(file: Checkpoint) -> Result<Found<State>, checkpoint::Error> {
     let (described, mut state): (Description, _) = (file.metadata()?, State::default());
     for (index, block) in described.finished.into_iter().enumerate() {
-        let [cost, cost_error, gap, energy, between, seams] = block.numbers.map(f64::from_bits);
+        let [cost, cost_error, gap, energy, between, seams, missed] =
+            block.numbers.map(f64::from_bits);
         let Finished {
             flaw,
             iterations,
@@ -188,6 +190,7 @@ fn decode(file: Checkpoint) -> Result<Found<State>, checkpoint::Error> {
             energy,
             between,
             seams,
+            missed,
             flaw,
             iterations,
             history,

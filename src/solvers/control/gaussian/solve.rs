@@ -320,6 +320,7 @@ pub(in crate::solvers::control) fn solve(
             energy,
             between: real - discrete,
             seams: 0.0,
+            missed: 0.0,
             flaw: (!cost.is_finite()).then_some(Flaw::NotFinite),
             iterations: counter.count,
             history,

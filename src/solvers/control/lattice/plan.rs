@@ -216,14 +216,9 @@ impl Plan {
     /// no more than it in any. It is zero if there is no such temperature.
     pub fn least_temperature(&self, problem: &Problem<'_>) -> f64 {
         match self.kinetic {
-            Kinetic::Quadratic => self.noise_temperature(problem),
+            Kinetic::Quadratic => problem.noise_temperature(&self.masses),
             _ => 0.0,
         }
-    }
-
-    fn noise_temperature(&self, problem: &Problem<'_>) -> f64 {
-        let each = problem.diffusion.iter().zip(&self.masses);
-        each.fold(f64::MAX, |least, (d, m)| least.min(2.0 * d * m))
     }
 
     /// The part of each variable's `D` that the soft maximum supplies.
@@ -246,7 +241,7 @@ impl Plan {
     pub fn stiffness(&self, problem: &Problem<'_>, boldness: f64) -> f64 {
         match self.kinetic {
             Kinetic::Quadratic => self.temperature,
-            _ => self.temperature + boldness * self.noise_temperature(problem),
+            _ => self.temperature + boldness * problem.noise_temperature(&self.masses),
         }
     }
 

@@ -2,29 +2,13 @@
 
 use crate::math::linalg::{Matrix, add_scaled};
 use crate::solvers::control::cost::values;
-use crate::solvers::control::problem::{Problem, log_density};
+use crate::solvers::control::problem::Problem;
 use crate::solvers::control::sampling::{Use, dispersed, generator};
 
 /// The places that are probed, by the number of variables.
 const PROBES: [usize; 3] = [1 << 12, 1 << 15, 1 << 16];
 /// The times at which a running cost is probed.
 const TIMES: usize = 16;
-
-/// The cost of ending at each of `points`, with a target's taken as that of one particle.
-fn ending(problem: &Problem<'_>, points: &[f64]) -> Vec<f64> {
-    let (dim, mut costs) = (problem.dim(), vec![0.0; points.len() / problem.dim()]);
-    if let Some(cost) = problem.terminal_cost {
-        costs = values(cost, problem.t_end, points, dim);
-    }
-    if let Some(target) = problem.target.as_ref() {
-        add_scaled(
-            &mut costs,
-            -target.weight,
-            &log_density(&target.density, points),
-        );
-    }
-    costs
-}
 
 /// The least running cost at each of `points`, over the span.
 fn staying(problem: &Problem<'_>, points: &[f64]) -> Vec<f64> {
@@ -67,10 +51,12 @@ pub(super) fn reach(problem: &Problem<'_>, centre: &[f64], spread: f64) -> Optio
         places.values.extend(target.density.draw(1024, 0));
     }
     // The foot of a narrow well leads to its bottom.
-    for cost in [ending, staying, ending, staying] {
-        let best = places
-            .row(ranked(&cost(problem, &places.values))[0])
-            .to_vec();
+    for is_ending in [true, false, true, false] {
+        let costs = match is_ending {
+            true => problem.ending(&places.values),
+            false => staying(problem, &places.values),
+        };
+        let best = places.row(ranked(&costs)[0]).to_vec();
         let around = dispersed(&mut generator, &best, radii, PROBES[dim - 1] / 8);
         places.values.extend(around.values);
     }
@@ -83,7 +69,7 @@ pub(super) fn reach(problem: &Problem<'_>, centre: &[f64], spread: f64) -> Optio
         .map(|k| t_end * k)
         .collect();
     let (ends, stays) = (
-        ending(problem, &places.values),
+        problem.ending(&places.values),
         staying(problem, &places.values),
     );
 

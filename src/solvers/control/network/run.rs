@@ -20,12 +20,14 @@ use crate::solvers::control::invalid::{Invalid, require};
 use crate::solvers::control::problem::Problem;
 use crate::solvers::control::sampling::{Use, generator};
 use crate::solvers::control::settings::{Optimizer, Settings};
-use crate::solvers::control::tally::{AIM, Counter, Flaw, Record, Tally, scale};
+use crate::solvers::control::tally::{AIM, Counter, Flaw, Record, TRUSTED, Tally, scale};
 
 /// The steps that a policy starts with, and the most that it is given, unless the problem has its own.
 const STEPS: [usize; 2] = [8, 256];
 /// Later stages are entered only while the gap is too large to trust with a margin.
 const USUAL_STAGES: usize = 3;
+/// With more variables than this, each update takes long enough to be missed.
+const MANY_VARIABLES: usize = 64;
 
 struct Run<'a> {
     objective: Objective<'a>,
@@ -50,7 +52,12 @@ impl<'a> Run<'a> {
         let steps = problem
             .steps
             .or(state.as_ref().map(|state| state.network.steps));
-        let objective = Objective::new(problem, steps.unwrap_or(STEPS[0]));
+        // Straight paths need only one step. More make a richer map, of use in few variables.
+        let is_one_enough = problem.is_straight() && problem.dim() > MANY_VARIABLES;
+        let objective = Objective::new(
+            problem,
+            steps.unwrap_or(if is_one_enough { 1 } else { STEPS[0] }),
+        );
         let zeros = vec![0.0; objective.layout.count()];
         let mut run = Self {
             objective,
@@ -257,7 +264,10 @@ impl<'a> Run<'a> {
         // Digits that the steps in time cannot match are not worth having.
         let is_exact = problem.steps.is_some() || problem.is_straight();
         let negligible = if is_exact { 1e-10 * energy } else { 0.1 * aim };
-        if gap > negligible && !outgrown {
+        // Where updates are slow, a gap that is trusted with a margin will do.
+        let is_slow = layout.dim > MANY_VARIABLES || (!is_exact && stage + 1 >= USUAL_STAGES);
+        let will_do = is_slow && gap <= 0.5 * TRUSTED * scale(cost, energy);
+        if gap > negligible && !outgrown && !will_do {
             let worthwhile = if stage == 0 {
                 0.0
             } else {
@@ -283,7 +293,7 @@ impl<'a> Run<'a> {
         } else {
             aim
         };
-        let is_last = gap <= enough || stage + 1 == STAGES.len();
+        let is_last = gap <= enough || will_do || stage + 1 == STAGES.len();
         if !is_exact && 2 * layout.steps <= STEPS[1].min(Problem::MAX_SIZE / layout.dim.pow(2)) {
             let generator = generator(self.settings.seed, Use::Checking, 4);
             let timing = Timing::of(
@@ -374,7 +384,7 @@ impl<'a> Run<'a> {
             Curvature::new(objective, &self.best).filter(|_| tally.flaw.is_none())
         {
             let saved = search::savings(objective, (&self.best, &curvature.masses), counter)?;
-            tally.gap = tally.gap.max(saved);
+            tally.miss(saved);
         }
         let mut fields = None;
         if objective.problem.is_noisy() {

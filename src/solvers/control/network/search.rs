@@ -4,8 +4,8 @@
 //! move is always a fair trial. Where particles do not feel each other, each may also move alone.
 
 use super::objective::{Objective, Paths};
-use super::points::{add_dots, normals, plus, scale_rows, shifted};
-use crate::math::linalg::{Matrix, add_scaled, dot};
+use super::points::{add_dots, centre, normals, plus, scale_rows, shifted};
+use crate::math::linalg::{Matrix, add_scaled, dot, rms};
 use crate::math::monitor::Cancelled;
 use crate::solvers::control::sampling::{Use, dispersed, generator, mean};
 use crate::solvers::control::tally::Counter;
@@ -46,18 +46,37 @@ pub(super) fn is_unbounded(objective: &Objective<'_>, paths: &Paths) -> bool {
     })
 }
 
-/// Places where the potential of node `k` is low, the most promising first, as rows.
+/// Whether `cloud` is clear of itself when it is moved by `shift`: all but 1% of a Gaussian would be.
+fn is_apart(cloud: &Matrix, shift: &[f64]) -> bool {
+    let mut along = Matrix::product(Matrix::from_rows(shift.len(), [shift]).view(), cloud.view());
+    centre(&mut along);
+    dot(shift, shift) > 5.0 * rms(&along.values)
+}
+
+/// Four places where the potential of node `k` is low, and which the population's `cloud` there
+/// tells apart if it can. The first two are the most promising, and the others the deepest.
 ///
 /// Each start slides down its gradient by whichever of many lengths gains most. So a well is found
 /// from its faintest skirts, where the cost itself is flat to rounding.
-fn wells(objective: &Objective<'_>, k: usize, centre: &[f64], radii: [f64; 2]) -> Vec<Vec<f64>> {
+fn wells(
+    objective: &Objective<'_>,
+    (k, cloud): (usize, &Matrix),
+    centre: &[f64],
+    radii: [f64; 2],
+) -> Vec<Vec<f64>> {
     const STARTS: usize = 48;
     const LENGTHS: usize = 64;
     let (dim, mut generator) = (centre.len(), generator(0, Use::Searching, 2 + k as u64));
     let mut places = dispersed(&mut generator, centre, radii, STARTS);
+    if let Some(target) =
+        (objective.problem.target.as_ref()).filter(|_| k == objective.layout.steps)
+    {
+        places.values.extend(target.density.draw(STARTS, 0));
+    }
+    let count = places.height();
     let length =
         |n: usize| 0.03 * radii[0] * (30.0 * radii[1] / radii[0]).powf(n as f64 / LENGTHS as f64);
-    let mut costs = vec![0.0; STARTS];
+    let mut costs = vec![0.0; count];
     for _ in 0..5 {
         costs.fill(0.0);
         let slopes = objective
@@ -81,7 +100,7 @@ fn wells(objective: &Objective<'_>, k: usize, centre: &[f64], radii: [f64; 2]) -
         }
     }
     let t_end = objective.layout.t_end;
-    let velocities = Matrix::from_fn(dim, STARTS, |j, i| (places.row(i)[j] - centre[j]) / t_end);
+    let velocities = Matrix::from_fn(dim, count, |j, i| (places.row(i)[j] - centre[j]) / t_end);
     let weight = if k == objective.layout.steps {
         1.0
     } else {
@@ -89,14 +108,23 @@ fn wells(objective: &Objective<'_>, k: usize, centre: &[f64], radii: [f64; 2]) -
     };
     let moving = objective.kinetic(&velocities).0;
     let total = |i: usize| (costs[i] * weight + t_end * moving[i]).min(f64::MAX);
-    let mut order = Vec::from_iter(0..STARTS);
+    let mut order = Vec::from_iter(0..count);
     order.sort_by(|&a, &b| total(a).total_cmp(&total(b)));
     // The deepest count too, since a shorter way to them may be found.
     let mut deepest = order.clone();
     deepest.sort_by(|&a, &b| costs[a].min(f64::MAX).total_cmp(&costs[b].min(f64::MAX)));
-    [order[0], order[6], deepest[0], deepest[12]]
-        .map(|i| places.row(i).to_vec())
-        .into()
+    let mut found = vec![Vec::from_iter(cloud.rows().map(mean))];
+    for (ranking, fallback) in [(&order, 0), (&order, 6), (&deepest, 0), (&deepest, 12)] {
+        let is_new = |&&i: &&usize| {
+            found.iter().all(|known| {
+                let shift = places.row(i).iter().zip(known).map(|(x, y)| x - y);
+                is_apart(cloud, &Vec::from_iter(shift))
+            })
+        };
+        let chosen = ranking.iter().find(is_new).unwrap_or(&ranking[fallback]);
+        found.push(places.row(*chosen).to_vec());
+    }
+    found.split_off(1)
 }
 
 /// Some paths, in groups that each take one displacement at each node.
@@ -217,15 +245,24 @@ fn explore(
         .max(1e-9);
     let size = spread + dot(&travel, &travel).sqrt();
     let radii = [spread, 30.0 * (size + t_end.sqrt())];
-    let ends = wells(objective, last, &start, radii);
-    let stays = wells(objective, last.div_ceil(2), &start, radii);
+    let wells = |k: usize| {
+        let few = Matrix::from_fn(dim, PARTICLES, |j, i| paths.positions[k].row(j)[i]);
+        wells(objective, (k, &few), &start, radii)
+    };
+    let ends = wells(last);
+    let stays = Vec::from_iter(
+        (objective.problem.running_cost)
+            .iter()
+            .flat_map(|_| wells(last.div_ceil(2))),
+    );
+    // With no running cost, the best paths have no bends and nowhere to stay.
     let bends = dispersed(
         &mut generator(0, Use::Searching, 0),
         &vec![0.0; dim],
         [0.1 * size, 2.0 * size],
         BENDS,
     );
-    let starts = 1 + ends.len() + 2 + BENDS;
+    let starts = 1 + ends.len() + if stays.is_empty() { 0 } else { 2 + BENDS };
     let shift = |k: usize| {
         let (share, mut columns) = (layout.time(k) / t_end, Matrix::zeros(starts * groups, dim));
         for (i, shift) in columns.rows_mut().enumerate() {
@@ -263,6 +300,53 @@ fn explore(
     ))
 }
 
+/// The displacements of one `trial`.
+fn column(shifts: &[Matrix], trial: usize) -> Vec<Vec<f64>> {
+    let own = |shift: &Matrix| shift.rows().map(|row| row[trial]).collect();
+    shifts.iter().map(own).collect()
+}
+
+/// What is saved by sending the best share of the population along a copy of `paths` that is
+/// displaced by `shifts`, and perhaps ends wider or narrower.
+///
+/// Where the two are apart, the mixture gains the entropy of the choice at a price `τ` a nat. So a
+/// copy that saves `s`, which may be negative, is worth `τ log(1 + exp(s/τ))`.
+fn shared_saving(
+    objective: &Objective<'_>,
+    (paths, masses): (&Paths, &[f64]),
+    shifts: &[Vec<f64>],
+) -> f64 {
+    let (problem, layout) = (objective.problem, &objective.layout);
+    let noise = problem.noise_temperature(masses);
+    let apart = (0..=layout.steps).filter(|&k| is_apart(&paths.positions[k], &shifts[k]));
+    let weights = apart.map(|k| objective.entropy(k));
+    // A pair cost may hold the population together.
+    let temperature = (weights.reduce(|a, b| a + b))
+        .filter(|_| problem.pair_cost.is_none())
+        .map_or(0.0, |crowding| crowding + noise);
+    let before = objective.mechanics(paths.positions.clone()).cost();
+    let saving = |&dilation: &f64| {
+        let (mut price, mut clouds) = (0.0, Vec::new());
+        for (k, (cloud, shift)) in paths.positions.iter().zip(shifts).enumerate() {
+            let (growth, mut centred) = (
+                (dilation - 1.0) * layout.time(k) / layout.t_end,
+                cloud.clone(),
+            );
+            centre(&mut centred);
+            clouds.push(plus(shifted(cloud.clone(), 1.0, shift), growth, &centred));
+            price -= objective.entropy(k) * growth.ln_1p();
+        }
+        price += noise * (-dilation.ln()).max(0.0);
+        before - objective.mechanics(clouds).cost() - layout.dim as f64 * price
+    };
+    if temperature == 0.0 {
+        return saving(&1.0);
+    }
+    let dilations = [0.1, 0.18, 0.3, 0.55, 1.0, 1.8, 3.0];
+    let saved = dilations.iter().map(saving).fold(f64::MIN, f64::max);
+    saved.max(0.0) + temperature * (-saved.abs() / temperature).exp().ln_1p()
+}
+
 /// The best displacement of the whole population at each node, and what it saves on all of `paths`.
 pub(super) fn together(
     objective: &Objective<'_>,
@@ -273,10 +357,7 @@ pub(super) fn together(
     let best = (0..savings.len())
         .max_by(|&a, &b| savings[a].total_cmp(&savings[b]))
         .unwrap_or(0);
-    let shifts: Vec<Vec<f64>> = shifts
-        .iter()
-        .map(|shift| shift.rows().map(|row| row[best]).collect())
-        .collect();
+    let shifts = column(&shifts, best);
     let cost = |scale: f64| {
         let moved = paths.positions.iter().zip(&shifts);
         objective
@@ -293,7 +374,9 @@ pub(super) fn savings(
     counter: &mut Counter<'_>,
 ) -> Result<f64, Cancelled> {
     if objective.problem.depends_on_density() || objective.problem.is_noisy() {
-        return Ok(together(objective, found, counter)?.0);
+        let (savings, shifts) = explore(objective, found, PARTICLES, counter)?;
+        let shared = |trial| shared_saving(objective, found, &column(&shifts, trial));
+        return Ok((0..savings.len()).map(shared).fold(0.0, f64::max));
     }
     let (savings, _) = explore(objective, found, 1, counter)?;
     let best = |i: usize| {
