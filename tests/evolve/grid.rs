@@ -153,3 +153,35 @@ fn what_cannot_be_solved_is_distrusted_with_its_cause() {
         "a coarser grid",
     );
 }
+
+/// A line takes implicit steps and has a closed form at rest, so it shares neither with its product.
+#[test]
+fn independent_variables_evolve_as_each_does_alone() {
+    let ring = "{ lower = 0, upper = 2, kind = 'periodic' }";
+    let moving = [
+        ("x", "1 + sin(pi*x)", "0.2", format!("x = {ring}")),
+        ("y", "1 - y", "0.2 + 0.05*sin(y)", String::new()),
+        ("z", "2*cos(9*t)", "0.3", format!("z = {ring}")),
+    ];
+    let resting = [
+        ("x", "x - x^3 + 0.05", "0.05", String::new()),
+        ("y", "3 - y", "0.5", String::new()),
+    ];
+    for (parts, t_end) in [(&moving[..], "0.3; times = [0.3]"), (&resting, "inf")] {
+        let solve = |parts: &[(&str, &str, &str, String)]| {
+            let names = Vec::from_iter(parts.iter().map(|part| part.0));
+            let drift = Vec::from_iter(parts.iter().map(|part| part.1));
+            let diffusion = Vec::from_iter(parts.iter().map(|part| part.2));
+            let bounds = Vec::from_iter(parts.iter().map(|part| &part.3[..])).join(";");
+            end(&format!(
+                "variables = {names:?}; drift = {drift:?}; diffusion = {diffusion:?}; t_end = {t_end}
+                 initial = {{ mean = -0.7, variance = 0.2 }}; [bounds]; {bounds}"
+            ))
+        };
+        let (whole, lines) = (solve(parts), Vec::from_iter(parts.chunks(1).map(solve)));
+        let means = Vec::from_iter(lines.iter().map(|line| line.mean[0]));
+        within(1e-3, &whole.mean, &means);
+        let entropy = lines.iter().map(|line| line.entropy).sum();
+        within(2e-3, &[whole.entropy], &[entropy]);
+    }
+}

@@ -14,6 +14,8 @@ use std::ops::Range;
 
 /// Pivots that are taken before the rest of the matrix is updated by one product.
 const PANEL: usize = 16;
+/// A part whose factors have more numbers than this has its halves factored side by side.
+const SHARED: usize = 1 << 16;
 
 enum Source {
     Element {
@@ -21,8 +23,12 @@ enum Source {
         nodes: Vec<usize>,
         places: Vec<usize>,
     },
-    /// Where the nodes that the two parts left go.
-    Parts([Vec<usize>; 2]),
+    Parts {
+        /// Where the nodes that the two parts left go.
+        places: [Vec<usize>; 2],
+        /// The number of the second part's fronts.
+        second: usize,
+    },
 }
 
 struct Front {
@@ -30,6 +36,13 @@ struct Front {
     nodes: Vec<usize>,
     pivots: usize,
     source: Source,
+}
+
+impl Front {
+    /// How many of [`Factors::numbers`] are its own.
+    fn len(&self) -> usize {
+        self.pivots * (2 * self.nodes.len() - self.pivots)
+    }
 }
 
 /// The order of elimination on one mesh. Parts come before their whole.
@@ -71,7 +84,7 @@ impl Dissection {
     fn divide(&mut self, mesh: &Mesh, part: &[Range<usize>], places: &mut [usize]) -> Vec<usize> {
         let longest = (0..part.len()).max_by_key(|&k| part[k].len()).unwrap_or(0);
         let Range { start, end } = part[longest];
-        let mut own = vec![0];
+        let (mut own, mut before) = (vec![0], 0);
         let lists = if end - start == 1 {
             for (k, range) in part.iter().enumerate() {
                 let line = |at: usize| {
@@ -86,7 +99,7 @@ impl Dissection {
         } else {
             [start..(start + end) / 2, (start + end) / 2..end].map(|half| {
                 let mut part = part.to_vec();
-                part[longest] = half;
+                (part[longest], before) = (half, self.fronts.len());
                 self.divide(mesh, &part, places)
             })
         };
@@ -128,7 +141,10 @@ impl Dissection {
                 nodes: own,
                 places: first,
             },
-            _ => Source::Parts([first, second]),
+            _ => Source::Parts {
+                places: [first, second],
+                second: self.fronts.len() - before,
+            },
         };
         self.fronts.push(Front {
             nodes,
@@ -151,49 +167,8 @@ impl Dissection {
             .pinned
             .iter()
             .for_each(|&node| diagonal[self.twins[node]] = f64::INFINITY);
-        let (mut numbers, mut remainders) = (Vec::new(), Vec::new());
-        let mut matrix = Matrix::zeros(0, 1);
-        for Front {
-            nodes,
-            pivots,
-            source,
-        } in &self.fronts
-        {
-            let size = nodes.len();
-            matrix.width = size;
-            matrix.values.clear();
-            matrix.values.resize(size * size, 0.0);
-            match source {
-                Source::Element {
-                    widths,
-                    nodes,
-                    places,
-                } => operator.add_element(widths, nodes, places, -step, &mut matrix),
-                Source::Parts(parts) => {
-                    for places in parts.iter().rev() {
-                        let first = remainders.len() - places.len().pow(2);
-                        for (&i, part) in places
-                            .iter()
-                            .zip(remainders[first..].chunks_exact(places.len()))
-                        {
-                            let row = &mut matrix.values[i * size..][..size];
-                            places
-                                .iter()
-                                .zip(part)
-                                .for_each(|(&j, value)| row[j] += value);
-                        }
-                        remainders.truncate(first);
-                    }
-                }
-            }
-            (0..*pivots).for_each(|i| matrix.values[i * (size + 1)] += diagonal[nodes[i]]);
-            eliminate(&mut matrix, *pivots);
-            numbers.extend_from_slice(&matrix.values[..pivots * size]);
-            for row in matrix.rows().skip(*pivots) {
-                numbers.extend_from_slice(&row[..*pivots]);
-                remainders.extend_from_slice(&row[*pivots..]);
-            }
-        }
+        let mut numbers = vec![0.0; self.fronts.iter().map(Front::len).sum()];
+        factor_part(&self.fronts, (operator, step, &diagonal), &mut numbers);
         Factors { numbers, step }
     }
 
@@ -203,7 +178,6 @@ impl Dissection {
         for ((&node, volume), right) in self.twins.iter().zip(&layout.volumes).zip(right) {
             x[node] += volume * right;
         }
-        let length = |front: &Front| front.pivots * (2 * front.nodes.len() - front.pivots);
         let mut at = 0;
         dispatch!(Level::new(), _simd => {
             for front in &self.fronts {
@@ -215,10 +189,10 @@ impl Dissection {
                     x[node] -= dot(row, &local[..known]);
                     local.push(x[node]);
                 }
-                at += length(front);
+                at += front.len();
             }
             for front in self.fronts.iter().rev() {
-                at -= length(front);
+                at -= front.len();
                 local.clear();
                 local.extend(front.nodes.iter().map(|&node| x[node]));
                 for i in (0..front.pivots).rev() {
@@ -238,33 +212,120 @@ pub(super) struct Factors {
     pub step: f64,
 }
 
+/// Writes the factors of a part's `fronts` into `numbers`, and gives the matrix of the nodes that it
+/// leaves.
+fn factor_part(
+    mut fronts: &[Front],
+    how @ (operator, step, diagonal): (&Operator, f64, &[f64]),
+    mut numbers: &mut [f64],
+) -> Vec<f64> {
+    let mut remainders = Vec::new();
+    if let [
+        parts @ ..,
+        Front {
+            source: Source::Parts { second, .. },
+            ..
+        },
+    ] = fronts
+        && numbers.len() > SHARED
+    {
+        let halves = parts.split_at(parts.len() - second);
+        let [first, second] = [halves.0, halves.1].map(|half| {
+            let length = half.iter().map(Front::len).sum();
+            let own = numbers.split_off_mut(..length).unwrap_or_default();
+            move || factor_part(half, how, own)
+        });
+        let (first, second) = rayon::join(first, second);
+        (remainders, fronts) = ([first, second].concat(), &fronts[parts.len()..]);
+    }
+    let mut matrix = Matrix::zeros(0, 1);
+    for front @ Front {
+        nodes,
+        pivots,
+        source,
+    } in fronts
+    {
+        let size = nodes.len();
+        matrix.width = size;
+        matrix.values.clear();
+        matrix.values.resize(size * size, 0.0);
+        match source {
+            Source::Element {
+                widths,
+                nodes,
+                places,
+            } => operator.add_element(widths, nodes, places, -step, &mut matrix),
+            Source::Parts { places: parts, .. } => {
+                for places in parts.iter().rev() {
+                    let first = remainders.len() - places.len().pow(2);
+                    for (&i, part) in places
+                        .iter()
+                        .zip(remainders[first..].chunks_exact(places.len()))
+                    {
+                        let row = &mut matrix.values[i * size..][..size];
+                        places
+                            .iter()
+                            .zip(part)
+                            .for_each(|(&j, value)| row[j] += value);
+                    }
+                    remainders.truncate(first);
+                }
+            }
+        }
+        (0..*pivots).for_each(|i| matrix.values[i * (size + 1)] += diagonal[nodes[i]]);
+        eliminate(&mut matrix, *pivots);
+        let own = numbers.split_off_mut(..front.len()).unwrap_or_default();
+        let (upper, lower) = own.split_at_mut(pivots * size);
+        upper.copy_from_slice(&matrix.values[..pivots * size]);
+        for (i, row) in matrix.rows().skip(*pivots).enumerate() {
+            lower[i * pivots..][..*pivots].copy_from_slice(&row[..*pivots]);
+            remainders.extend_from_slice(&row[*pivots..]);
+        }
+    }
+    remainders
+}
+
 /// Gaussian elimination of the first `pivots` unknowns, in place. Each pivot is left as its inverse.
 fn eliminate(matrix: &mut Matrix, pivots: usize) {
     let size = matrix.width;
     for start in (0..pivots).step_by(PANEL) {
         let end = pivots.min(start + PANEL);
-        let is_small = size - end < PANEL;
-        dispatch!(Level::new(), _simd => for i in start..size {
-            let (above, rest) = matrix.values.split_at_mut(i * size);
-            let (row, reach) = (&mut rest[..size], if i < end || is_small { size } else { end });
-            for p in start..end.min(i) {
-                let pivot = &above[p * size..][..reach];
-                let factor = row[p] * pivot[p];
-                row[p] = factor;
-                add_scaled(&mut row[p + 1..reach], -factor, &pivot[p + 1..]);
+        // A few rows below the panel are not worth a product.
+        let rows = if size - end < PANEL { size } else { end };
+        for p in start..end {
+            let (above, below) = matrix.values[..rows * size].split_at_mut((p + 1) * size);
+            let (inverse, pivot) = above[p * size + p..].split_at_mut(1);
+            inverse[0] = inverse[0].recip();
+            for row in below.chunks_exact_mut(size) {
+                row[p] *= inverse[0];
+                let factor = -row[p];
+                add_scaled(&mut row[p + 1..], factor, pivot);
             }
-            if i < end {
-                row[i] = row[i].recip();
-            }
-        });
-        if !is_small {
-            let all = MatMut::from_row_major_slice_mut(&mut matrix.values, size, size);
-            let (_, upper, lower, rest) = all.split_at_mut(end, end);
-            let (lower, upper) = (
-                lower.as_ref().subcols(start, end - start),
-                upper.as_ref().subrows(start, end - start),
-            );
-            product(rest, Accum::Add, -1.0, lower, upper);
         }
+        if rows == size {
+            continue;
+        }
+        // The rows below are multiplied by the inverse of the panel's upper triangle.
+        let (width, mut inverse) = (end - start, [[0.0; PANEL]; PANEL]);
+        for p in (0..width).rev() {
+            let (entries, mut row) = (&matrix.row(start + p)[start..end], [0.0; PANEL]);
+            row[p] = 1.0;
+            (p + 1..width).for_each(|q| add_scaled(&mut row, -entries[q], &inverse[q]));
+            inverse[p] = row.map(|x| x * entries[p]);
+        }
+        dispatch!(Level::new(), _simd => for row in matrix.rows_mut().skip(end) {
+            let mut sums = [0.0; PANEL];
+            for (&entry, inverse) in row[start..end].iter().zip(&inverse) {
+                add_scaled(&mut sums, entry, inverse);
+            }
+            row[start..end].copy_from_slice(&sums[..width]);
+        });
+        let all = MatMut::from_row_major_slice_mut(&mut matrix.values, size, size);
+        let (_, upper, lower, rest) = all.split_at_mut(end, end);
+        let (lower, upper) = (
+            lower.as_ref().subcols(start, width),
+            upper.as_ref().subrows(start, width),
+        );
+        product(rest, Accum::Add, -1.0, lower, upper);
     }
 }

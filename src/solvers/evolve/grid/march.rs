@@ -221,7 +221,7 @@ impl<'a> March<'a> {
         .at(self.time)
     }
 
-    /// How many explicit steps cost as much as one implicit step.
+    /// How many classical explicit steps cost as much as one implicit step.
     fn implicit_cost(&self) -> f64 {
         let factorings = if self.problem.is_autonomous() {
             1.0
@@ -230,8 +230,8 @@ impl<'a> March<'a> {
         };
         match (self.problem.dim(), self.density.len()) {
             (1, _) => 0.0,
-            (2, _) => 25.0 + 50.0 * factorings,
-            (_, nodes @ ..MOST_SOLVED) => 100.0 + (300.0 + nodes as f64 / 100.0) * factorings,
+            (2, _) => 60.0 + 100.0 * factorings,
+            (_, nodes @ ..MOST_SOLVED) => 250.0 + (600.0 + nodes as f64 / 50.0) * factorings,
             _ => f64::INFINITY,
         }
     }
@@ -281,10 +281,15 @@ impl<'a> March<'a> {
 
     /// Tries to advance towards `stop`, and says whether it did.
     fn advance(&mut self, stop: f64, may_refuse: bool) -> Result<bool, Error> {
-        let (time, cost, nodes) = (self.time, self.implicit_cost(), self.density.len() as f64);
-        let stable = self.stepper.at(time)?.operator.rate.recip();
+        let (time, now) = (self.time, self.stepper.at(self.time)?);
+        let (stable, effort) = (now.operator.rate.recip(), now.operator.scheme.effort());
+        let (cost, work) = (
+            self.implicit_cost() / effort,
+            effort * self.density.len() as f64,
+        );
+        drop(now);
         if self.density.len() > LARGE
-            && nodes * (self.problem.t_end - time) / stable > MOST_FORESEEN
+            && work * (self.problem.t_end - time) / stable > MOST_FORESEEN
             && !self.problem.is_stationary()
         {
             return Err(self.or_blow_up(Obstacle::TooDetailed));
@@ -314,7 +319,7 @@ impl<'a> March<'a> {
                     .max(1.0) as usize;
             loop {
                 let advance = self.stepper.explicit(span, steps, &self.density)?;
-                self.work += steps as f64 * nodes;
+                self.work += steps as f64 * work;
                 if advance.rate * (span[1] - time) <= 1.01 * steps as f64 {
                     (self.steps, self.patience[0]) =
                         (self.steps + steps, self.patience[0] - steps as f64 / cost);
@@ -328,7 +333,7 @@ impl<'a> March<'a> {
         };
         let end = end(step);
         let advance = self.stepper.implicit([time, end], &self.density)?;
-        self.work += (cost + 30.0) * nodes;
+        self.work += (cost + 30.0 / effort) * work;
         let (profiles, layout) = (self.profiles_of(&advance.density), &self.stepper.layout);
         let mass = dot(&advance.density, &layout.volumes);
         let error = [
@@ -413,7 +418,9 @@ impl<'a> March<'a> {
                     let advance = self.stepper.leap(span, &self.density)?;
                     self.work += (self.implicit_cost() + 10.0) * self.density.len() as f64;
                     let profiles = self.profiles_of(&advance.density);
-                    if self.accept(advance, profiles, self.time + span, attempt < 19)? {
+                    // The way does not matter, so only a leap that may be the last is done again.
+                    let may_refuse = attempt < 19 && (calm > 0 || self.problem.dim() == 1);
+                    if self.accept(advance, profiles, self.time + span, may_refuse)? {
                         break;
                     }
                 }

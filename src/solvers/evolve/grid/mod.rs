@@ -12,6 +12,7 @@ mod march;
 mod measure;
 mod mesh;
 mod operator;
+mod scheme;
 mod stencil;
 mod step;
 
@@ -30,6 +31,9 @@ use adapt::Resolution;
 use march::March;
 
 pub(super) const MAX_DIM: usize = 3;
+/// A round cloud in three variables takes 40,000 nodes or more. One whose box exceeds it by this
+/// factor would take twice as many as any grid may have.
+pub(super) const THINNEST: f64 = 100.0;
 /// The values kept for the log density at the output times. The last time is always kept.
 const MOST_KEPT: usize = 1 << 20;
 

@@ -5,14 +5,11 @@
 
 use super::element::{DEGREE, ELEMENT, NODES, Values};
 use super::mesh::Mesh;
+use super::scheme::Scheme;
 use crate::math::linalg::{Matrix, add_scaled, dot};
 use crate::solvers::evolve::error::Obstacle;
 use crate::solvers::evolve::{Error, Problem, Wall};
 
-/// The classical Runge-Kutta method is stable if one over its step is at least `ADVECTIVE |b|/H`
-/// plus `DIFFUSIVE D/H²` on an element of width `H`. Both are from the element's eigenvalues.
-const ADVECTIVE: f64 = 5.75;
-const DIFFUSIVE: f64 = 275.0;
 /// The highest polynomial of each element is damped at this multiple of the drift. That removes
 /// the ripples which a direction with no noise would keep, and changes no moment below the sixth.
 pub(super) const DAMPING: f64 = 2.0;
@@ -71,7 +68,8 @@ pub(super) struct Operator {
     pub outflow: Vec<(usize, f64)>,
     /// The nodes at which the density is held at zero.
     pub pinned: Vec<usize>,
-    /// One over the longest stable explicit step.
+    pub scheme: Scheme,
+    /// One over the longest stable step of that scheme.
     pub rate: f64,
     /// What `rate` would be for each node, had its drift not been slowed. It is infinite where a
     /// coefficient is unusable.
@@ -84,12 +82,14 @@ pub(super) struct Operator {
 
 impl Operator {
     /// Far outside the mass, a polynomial drift is so fast that it would set the step. So it is
-    /// slowed wherever `matters` is false, to the greatest rate found where that is true.
+    /// slowed wherever `matters` is false, to the greatest rate found where that is true. The
+    /// rates are those of the cheapest of `schemes`, of which there is one at least.
     pub fn new(
         problem: &Problem<'_>,
         layout: &Layout,
         time: f64,
         matters: &[bool],
+        schemes: &[Scheme],
     ) -> Result<Self, Error> {
         let (dim, points, entries) = (problem.dim(), &layout.points, problem.diffusion.entries());
         let (mut drift, mut values) = (
@@ -99,20 +99,17 @@ impl Operator {
         let mut irreversible = problem.irreversible(time, points, drift.clone());
         let (mut noise, width) = (problem.diffusion.blank(), entries.len());
         let (mut demands, mut spreads) = (vec![0.0; matters.len()], vec![0.0; matters.len()]);
-        let (mut needed, mut fastest_spread) = (0.0_f64, 0.0_f64);
         for (node, b) in drift.rows_mut().enumerate() {
             let d = &mut values[node * width..][..width];
             let is_noise = node > 0 && !problem.diffusion.uses_state() || noise.factor(entries, d);
             let fineness = |k: usize| layout.fineness[k][node];
-            let speed: f64 = (0..dim).map(|k| ADVECTIVE * b[k].abs() * fineness(k)).sum();
+            let speed: f64 = (0..dim).map(|k| b[k].abs() * fineness(k)).sum();
             if is_noise && speed.is_finite() {
                 // A mixed term is no faster than the two straight ones.
                 let spread =
                     |(&[i, j], d): (&[usize; 2], &f64)| d.abs() * fineness(i) * fineness(j);
-                spreads[node] = DIFFUSIVE * entries.iter().zip(&*d).map(spread).sum::<f64>();
-                demands[node] = speed + spreads[node];
-                fastest_spread = fastest_spread.max(spreads[node]);
-                needed = needed.max(if matters[node] { demands[node] } else { 0.0 });
+                spreads[node] = entries.iter().zip(&*d).map(spread).sum::<f64>();
+                demands[node] = speed;
                 continue;
             }
             // On a wall, a drift such as `1/x` is infinite just where there is no density.
@@ -135,7 +132,27 @@ impl Operator {
                 .for_each(|d| *d = if is_noise { *d } else { 0.0 });
             b.fill(0.0);
         }
-        let (limit, mut rate) = (1.15 * needed.max(fastest_spread), fastest_spread);
+        // So far these lack the scheme's factors.
+        let needed = |scheme: Scheme| {
+            let each = demands.iter().zip(&spreads).zip(matters);
+            each.fold(0.0, |most: f64, ((speed, spread), &matters)| {
+                let speed = if matters && speed.is_finite() {
+                    *speed
+                } else {
+                    0.0
+                };
+                most.max(scheme.advective * speed + scheme.diffusive * spread)
+            })
+        };
+        let work = |(scheme, rate): &(Scheme, f64)| scheme.effort() * rate;
+        let (scheme, mut rate) = (schemes.iter().map(|&scheme| (scheme, needed(scheme))))
+            .min_by(|a, b| work(a).total_cmp(&work(b)))
+            .expect("there is a scheme");
+        let limit = 1.15 * rate;
+        for (demand, spread) in demands.iter_mut().zip(&mut spreads) {
+            *spread *= scheme.diffusive;
+            *demand = scheme.advective * *demand + *spread;
+        }
         for (((b, lasting), &demand), spread) in drift
             .rows_mut()
             .zip(irreversible.rows_mut())
@@ -163,6 +180,7 @@ impl Operator {
                 .collect(),
             outflow: Vec::new(),
             pinned: Vec::new(),
+            scheme,
             rate,
             demands,
             irreversible,
@@ -300,20 +318,24 @@ impl Operator {
         };
         for k in 0..dim {
             let (stride, diagonal) = (stride(k), self.diagonal(k));
-            for first in (0..nodes.len()).filter(|&a| along(a, k) == 0) {
+            for first in (0..nodes.len())
+                .step_by(stride * NODES)
+                .flat_map(|slab| slab..slab + stride)
+            {
                 let area = scale * volume(first) / (widths[k] * element.weights[0]);
                 let node = |i: usize| nodes[first + i * stride];
                 let b: Values = std::array::from_fn(|i| self.drift[k][node(i)]);
                 let d: Values =
                     std::array::from_fn(|i| diagonal.map_or(0.0, |d| d[node(i)] / widths[k]));
                 let damping = DAMPING * b.iter().fold(0.0, |most, b| b.abs().max(most));
+                let places: [usize; NODES] = std::array::from_fn(|i| places[first + i * stride]);
                 for i in 0..NODES {
-                    let row = &mut out.values[places[first + i * stride] * size..][..size];
+                    let row = &mut out.values[places[i] * size..][..size];
                     for j in 0..NODES {
                         let flux =
                             element.weak_slopes[i][j] * b[j] - element.stiffness[i][j] * d[j];
                         let damped = damping * element.highest[0][i] * element.highest[0][j];
-                        row[places[first + j * stride]] += area * (flux - damped);
+                        row[places[j]] += area * (flux - damped);
                     }
                 }
             }

@@ -3,6 +3,7 @@
 use super::element::{DEGREE, ELEMENT, NODES, apply};
 use super::frontal::{Dissection, Factors};
 use super::operator::{Layout, Operator};
+use super::scheme::Scheme;
 use super::stencil::{Stencil, Sweeper};
 use crate::math::linalg::{add_scaled, dot};
 use crate::solvers::evolve::{Error, Problem};
@@ -21,6 +22,17 @@ const STAGES: [(f64, [f64; 4]); 5] = [
 ];
 /// The weights of its embedded method of order three.
 const EMBEDDED: [f64; 5] = [59.0 / 48.0, -17.0 / 96.0, 225.0 / 32.0, -85.0 / 12.0, 0.0];
+
+/// The shares of the coefficients at the start, the middle and the end of so many `steps` that are
+/// held fixed during one of them. Each pair of steps takes its mean, less and plus its slope times a
+/// third of its length, which is Blanes and Moan's commutator-free method of order four.
+fn shares(step: usize, steps: usize) -> [f64; 3] {
+    let (centre, length) = ((step | 1) as f64 / steps as f64, 2.0 / steps as f64);
+    let shift = [-length, length][step % 2] / 3.0;
+    let square = centre * centre + length * length / 12.0 + 2.0 * centre * shift;
+    let (u, middle) = (centre + shift, 4.0 * (centre + shift - square));
+    [1.0 - u - 0.5 * middle, middle, u - 0.5 * middle]
+}
 
 /// A density after some steps.
 pub(super) struct Advance {
@@ -47,6 +59,8 @@ pub(super) struct Stepper<'a> {
     /// The nodes at which the density is not negligible.
     matters: Vec<bool>,
     latest: Option<Rc<Prepared>>,
+    /// Those that may be used. The first operator on a mesh chooses for all that follow.
+    schemes: Vec<Scheme>,
     sweeper: Sweeper,
     dissection: Option<Dissection>,
     factors: Option<Factors>,
@@ -54,8 +68,13 @@ pub(super) struct Stepper<'a> {
 
 impl<'a> Stepper<'a> {
     pub fn new(problem: &'a Problem<'a>, layout: Layout) -> Self {
+        // Longer steps slow more of the drift, which is of no use where all steps are implicit.
+        let is_implicit = problem.dim() == 1 || problem.dim() == 2 && problem.is_stationary();
+        let mut schemes = vec![Scheme::CLASSICAL];
+        schemes.extend((!is_implicit).then_some(Scheme::DIFFUSIVE));
         Self {
             problem,
+            schemes,
             matters: vec![false; layout.volumes.len()],
             latest: None,
             sweeper: Sweeper::new(&layout.mesh),
@@ -93,28 +112,36 @@ impl<'a> Stepper<'a> {
             }
             _ => {
                 let prepared = Rc::new(Prepared {
-                    operator: Operator::new(self.problem, &self.layout, time, &self.matters)?,
+                    operator: Operator::new(
+                        self.problem,
+                        &self.layout,
+                        time,
+                        &self.matters,
+                        &self.schemes,
+                    )?,
                     time,
                     stencil: OnceCell::new(),
                 });
-                self.factors = None;
+                self.schemes.truncate(1);
+                (self.schemes[0], self.factors) = (prepared.operator.scheme, None);
                 Ok(self.latest.insert(prepared).clone())
             }
         }
     }
 
     fn stencil<'p>(&self, prepared: &'p Prepared) -> &'p Stencil {
-        prepared
-            .stencil
-            .get_or_init(|| self.sweeper.stencil(&prepared.operator))
+        prepared.stencil.get_or_init(|| {
+            self.sweeper
+                .stencil(&prepared.operator, !self.problem.diffusion.uses_state())
+        })
     }
 
     /// The derivative of `density` in time.
-    pub fn rates(&mut self, prepared: &Prepared, density: &[f64]) -> Vec<f64> {
-        let (mut rates, stencil) = (vec![0.0; density.len()], self.stencil(prepared));
-        self.sweeper
-            .apply(&self.layout.mesh, stencil, density, &mut rates);
-        rates
+    pub fn rates(&self, prepared: &Prepared, density: &[f64]) -> Vec<f64> {
+        let (sweeper, stencil) = (&self.sweeper, self.stencil(prepared));
+        let [zero, mut rates] = [(); 2].map(|()| vec![0.0; sweeper.len()]);
+        sweeper.apply(stencil, 1.0, [&zero, &sweeper.pack(density)], &mut rates);
+        sweeper.unpack(&rates)
     }
 
     /// Adds `weight` times the rate of heat and the mass of `density`.
@@ -127,8 +154,8 @@ impl<'a> Stepper<'a> {
         integrals[1] += weight * dot(&self.layout.volumes, density);
     }
 
-    /// An even number of classical Runge-Kutta steps. Between the two ends of their `span` and its
-    /// middle, the coefficients follow a parabola.
+    /// An even number of explicit steps. Between the two ends of their `span` and its middle, the
+    /// coefficients follow a parabola.
     pub fn explicit(
         &mut self,
         [start, end]: [f64; 2],
@@ -142,49 +169,35 @@ impl<'a> Stepper<'a> {
         ];
         let stencils = marks.each_ref().map(|mark| self.stencil(mark));
         let mut blended = (!self.problem.is_autonomous()).then(|| stencils[1].clone());
-        let (step, mut density, mut integrals) =
-            ((end - start) / steps as f64, from.to_vec(), [0.0; 2]);
-        marks[1]
-            .operator
-            .pinned
-            .iter()
-            .for_each(|&node| density[node] = 0.0);
-        let (mut stage, mut sum, mut rates) = (density.clone(), density.clone(), density.clone());
-        let mut blended_at = 0.5;
-        for done in 0..=steps {
-            if (2 * done).is_multiple_of(steps) {
-                let mark = 2 * done / steps;
-                let weight = [1.0, 4.0, 1.0][mark] * (end - start) / 6.0;
-                self.tally(&mut integrals, weight, &marks[mark].operator, &density);
-            }
-            let stages = [
-                (0.0, 1.0, 0.5),
-                (0.5, 2.0, 0.5),
-                (0.5, 2.0, 1.0),
-                (1.0, 1.0, 0.0),
-            ];
-            for (i, (at, weight, next)) in stages.into_iter().enumerate().filter(|_| done < steps) {
-                let u = (done as f64 + at) / steps as f64;
-                if let Some(blended) = blended.as_mut().filter(|_| u != blended_at) {
-                    let middle = 4.0 * u * (1.0 - u);
-                    blended.blend(stencils, [1.0 - u - 0.5 * middle, middle, u - 0.5 * middle]);
-                    blended_at = u;
+        let (step, sweeper, mut integrals) =
+            ((end - start) / steps as f64, &self.sweeper, [0.0; 2]);
+        let mut density = from.to_vec();
+        (marks[1].operator.pinned.iter()).for_each(|&node| density[node] = 0.0);
+        // A vector that straddles two cache lines is slow to load.
+        let mut room = vec![0.0; 3 * sweeper.len() + 4];
+        let skipped = room.as_ptr().align_offset(32).min(4);
+        let (mut base, rest) = room[skipped..].split_at_mut(sweeper.len());
+        let (mut stage, rest) = rest.split_at_mut(sweeper.len());
+        let mut next = &mut rest[..sweeper.len()];
+        sweeper.pack_into(&density, base);
+        for (mark, weight) in [1.0, 4.0, 1.0].into_iter().enumerate() {
+            for done in mark.saturating_sub(1) * steps / 2..mark * steps / 2 {
+                if let Some(blended) = &mut blended {
+                    blended.blend(stencils, shares(done, steps));
                 }
                 let stencil = blended.as_ref().unwrap_or(stencils[0]);
-                self.sweeper.apply(
-                    &self.layout.mesh,
-                    stencil,
-                    if i == 0 { &density } else { &stage },
-                    &mut rates,
-                );
-                let (weight, next) = (weight * step / 6.0, next * step);
-                for (((sum, stage), rate), from) in
-                    sum.iter_mut().zip(&mut stage).zip(&rates).zip(&density)
-                {
-                    (*sum, *stage) = (*sum + weight * rate, from + next * rate);
+                for (i, factor) in self.schemes[0].factors.iter().rev().enumerate() {
+                    let latest = if i == 0 { &*base } else { &*stage };
+                    sweeper.apply(stencil, factor * step, [base, latest], next);
+                    (stage, next) = (next, stage);
                 }
+                (base, stage) = (stage, base);
             }
-            density.copy_from_slice(&sum);
+            if mark > 0 {
+                density = sweeper.unpack(base);
+            }
+            let weight = weight * (end - start) / 6.0;
+            self.tally(&mut integrals, weight, &marks[mark].operator, &density);
         }
         Ok(Advance {
             density,
