@@ -117,6 +117,32 @@ fn a_force_that_depends_on_differences_is_taken_and_threads_change_no_bit() {
     assert!(last(&one).entropy.is_finite() && format!("{one:?}") == format!("{three:?}"));
 }
 
+#[test]
+fn a_turning_needle_skips_the_grid_and_keeps_its_entropy() {
+    // The drift is linear, so the Gaussian's equations give the exact answer.
+    let file = parsed(
+        "variables = ['x', 'y', 'z']; drift = ['8*y - 8*z', '8*z - 8*x', '8*x - 8*y + 20']; diffusion = 0.01; t_end = 0.3;
+         times = [0.1]; initial = { mean = 0, variance = [9, 0.01, 0.01] }",
+    );
+    let (flow, exact) = (solve_by(Method::Flow, 0.3, &file), solve(&file));
+    says(&flow.notes[0], "too fine for a grid");
+    within(0.05, &[last(&flow).entropy], &[last(&exact).entropy]);
+}
+
+#[test]
+fn a_flow_that_was_asked_for_answers_to_the_grid_at_each_point() {
+    let file = parsed(&format!("variables = ['x']; drift = ['x - x^3']; {REST}"));
+    let (flow, grid) = (solve_by(Method::Flow, 2.0, &file), solve(&file));
+    within(0.04, &[last(&flow).entropy], &[last(&grid).entropy]);
+    let points = [-1.0, 0.0, 0.7];
+    let [ours, exact] = [&flow, &grid].map(|found| {
+        found
+            .flow
+            .log_density(&file.problem(), 1.0, &points, &mut Silent)
+    });
+    within(0.15, &ours.unwrap(), &exact.unwrap());
+}
+
 /// `-x³` in four variables, with a divergence that is off by a planted amount.
 struct Cubic(f64);
 
@@ -194,6 +220,10 @@ fn an_entropy_that_the_score_cannot_follow_is_left_out() {
         &[end(keys).variance(0)],
     );
     says(&solution.notes[0], "too rough");
+    let (_, bounds) = solution.notes[1].split_once("lies between ").unwrap();
+    let bounds = Vec::from_iter(bounds.split(" and ").map(|x| x.parse::<f64>().unwrap()));
+    let exact = 4.0 * end(keys).entropy;
+    assert!(bounds[0] < exact && exact < bounds[1], "{bounds:?} {exact}");
 }
 
 #[test]

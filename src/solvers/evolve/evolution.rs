@@ -1,6 +1,6 @@
 //! What is kept of a solution, to give its log density at any point and time.
 
-use super::accuracy::Accuracy;
+use super::accuracy::{Accuracy, largest};
 use super::error::{distrust_at, require};
 use super::flow::Model;
 use super::grid::Field;
@@ -16,6 +16,8 @@ pub(super) enum Form {
     Grid(Vec<(f64, [Field; 2])>),
     /// There is none if no fitted score passed its check.
     Flow(Option<Model>),
+    /// A flow that is held against the grid.
+    Judged(Model),
     #[cfg_attr(not(feature = "files"), expect(dead_code))]
     Networks(Networks),
 }
@@ -76,22 +78,25 @@ impl Evolution {
                     .map(|(_, pair)| pair);
                 grid::log_density(problem, tolerance, (time, known), points, monitor)
             }
-            Form::Flow(model) => {
-                let Some(model) = model.as_ref().filter(|model| time <= model.end()) else {
-                    let reason = "the fitted score is too rough to give the log density";
-                    return Err(distrust_at(
-                        time,
-                        reason,
-                        "choose an earlier time, or solve with a larger tolerance",
-                    ));
-                };
-                // Few variables ask for every point to be right, and many for their mean square.
-                let allowed = match dim <= grid::MAX_DIM {
-                    true => 0.5 * Accuracy::few(tolerance).log_density,
-                    false => Accuracy::many(dim, tolerance).log_density,
-                };
+            Form::Flow(Some(model)) if time <= model.end() => {
+                let allowed = Accuracy::many(dim, tolerance).log_density;
                 model.log_density(problem, (time, allowed), points, monitor)
             }
+            Form::Judged(model) if time <= model.end() => {
+                let allowed = 0.75 * Accuracy::few(tolerance).log_density;
+                let ours = model.log_density(problem, (time, allowed), points, monitor)?;
+                let exact = grid::log_density(problem, tolerance, (time, None), points, monitor)?;
+                let gap = largest(ours.iter().zip(exact).map(|(ours, exact)| ours - exact));
+                let reason = format!("a log density differs from the grid's by {gap:.1e} nats");
+                (gap <= allowed)
+                    .then_some(ours)
+                    .ok_or_else(|| distrust_at(time, reason, "use the method auto"))
+            }
+            Form::Flow(_) | Form::Judged(_) => Err(distrust_at(
+                time,
+                "the fitted score is too rough to give the log density",
+                "choose an earlier time, or solve with a larger tolerance",
+            )),
         }
     }
 
@@ -102,6 +107,7 @@ impl Evolution {
                 dim <= grid::MAX_DIM && fields.iter().all(|(_, pair)| pair[0].dim() == dim)
             }
             Form::Flow(model) => model.as_ref().is_none_or(|model| model.dim() == dim),
+            Form::Judged(model) => model.dim() == dim && dim <= grid::MAX_DIM,
             Form::Networks(networks) => networks.check(dim).is_ok(),
         }
     }
@@ -132,6 +138,7 @@ impl Evolution {
                 (1.0, [times].into_iter().chain(fields).collect())
             }
             Form::Flow(Some(model)) => (2.0, model.arrays()),
+            Form::Judged(model) => (4.0, model.arrays()),
             Form::Flow(None) | Form::Networks(_) => (3.0, Vec::new()),
         };
         [vec![form, self.end, self.tolerance]]
@@ -157,6 +164,7 @@ impl Evolution {
             }
             2.0 => Form::Flow(Some(Model::from_arrays(arrays, dim)?)),
             3.0 => Form::Flow(None),
+            4.0 => Form::Judged(Model::from_arrays(arrays, dim)?),
             _ => return None,
         };
         (end >= 0.0 && tolerance > 0.0).then(|| Self::new(end, tolerance, form))

@@ -87,27 +87,37 @@ fn solve_small(
     if is_forced && let Err(refusal) = can_flow {
         return Err(refusal);
     }
-    let exact = grid::solve(problem, settings, monitor)?;
-    let is_too_fine = Obstacle::TooDetailed.caused(&exact.ending);
-    if !(is_forced || settings.method == Method::Auto && is_too_fine && can_flow.is_ok()) {
-        return Solution::new(exact, settings, Form::Grid);
+    let may_flow = settings.method != Method::Grid && can_flow.is_ok();
+    let is_thin = may_flow
+        && problem.dim() == grid::MAX_DIM
+        && flow::thinness(problem, monitor)? > grid::THINNEST;
+    let exact = match is_thin {
+        true => None,
+        false => Some(grid::solve(problem, settings, monitor)?),
+    };
+    match exact.filter(|exact| !(may_flow && Obstacle::TooDetailed.caused(&exact.ending))) {
+        Some(exact) if is_forced => {
+            let mut answer = flow::solve(problem, settings, monitor)?;
+            let verdict = || judge(&answer.snapshots, &exact.snapshots, problem, settings);
+            answer.ending = answer.ending.and(exact.ending).and_then(|()| verdict());
+            Solution::new(answer, settings, |model| {
+                model.map_or(Form::Flow(None), Form::Judged)
+            })
+        }
+        Some(exact) => Solution::new(exact, settings, Form::Grid),
+        None => {
+            let mut answer = flow::solve(problem, settings, monitor)?;
+            let Accuracy {
+                mean, covariance, ..
+            } = Accuracy::many(problem.dim(), settings.tolerance);
+            let note = format!(
+                "the density is too fine for a grid, so the flow answered; its means are good to {mean:.2} \
+                 standard deviations and its covariances to {covariance:.2} of their scale"
+            );
+            answer.notes.insert(0, note);
+            Solution::new(answer, settings, Form::Flow)
+        }
     }
-    let mut answer = flow::solve(problem, settings, monitor)?;
-    if is_too_fine {
-        let Accuracy {
-            mean, covariance, ..
-        } = Accuracy::many(problem.dim(), settings.tolerance);
-        let note = format!(
-            "the density is too fine for a grid, so the flow answered; its means are good to {mean:.2} \
-             standard deviations and its covariances to {covariance:.2} of their scale"
-        );
-        answer.notes.insert(0, note);
-    } else if answer.ending.is_ok() {
-        answer.ending = exact
-            .ending
-            .and_then(|()| judge(&answer.snapshots, &exact.snapshots, problem, settings));
-    }
-    Solution::new(answer, settings, Form::Flow)
 }
 
 /// Evolves the density of `problem`. A blow-up, or an error over tolerance, is no `Err`: the

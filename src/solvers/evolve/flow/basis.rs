@@ -1,12 +1,16 @@
 //! The functions that each coordinate's score is a sum of.
 //!
 //! They are the score of the Gaussian with the same moments; products of Chebyshev polynomials in
-//! the coordinate and its neighbours, continued as straight lines beyond the mass; and for
-//! identical particles, sums over the others of a displacement times a function of distance.
+//! the coordinate and its neighbours, continued as straight lines beyond the mass; the same in the
+//! coordinate and its innovation, which is what a straight line through all others misses of it; and
+//! for identical particles, sums over the others of a displacement times a function of distance.
 //! Identical particles share their coefficients, so relabelling them relabels the score.
+//!
+//! In up to three variables, [`Ridges`] take the place of all these.
 
+use super::ridges::{self, Lanes, Ridges};
 use crate::compute::expression::{BATCH, Register};
-use crate::math::linalg::Matrix;
+use crate::math::linalg::{Matrix, add_scaled};
 use fearless_simd::{Level, dispatch};
 use std::ops::Range;
 
@@ -16,8 +20,20 @@ const ORDERS: usize = 12;
 const MOST_PRODUCTS: usize = 45;
 /// The functions of distance, each of which reaches half as far, squared, as the one before.
 const RADII: usize = 6;
+/// The degrees in a coordinate and in its innovation. They follow a pull towards a crowd.
+#[rustfmt::skip]
+const INNOVATIONS: [[usize; 2]; 13] = [
+    [0, 2], [1, 1], [0, 3], [2, 1], [1, 2], [0, 4], [3, 1], [2, 2], [0, 5], [4, 1], [0, 6], [0, 7], [0, 9],
+];
+/// The reach of an innovation's polynomials, in its standard deviations.
+const INNOVATION_REACH: f64 = 3.5;
+/// What a function's squared coefficient costs, as a share of its mean square. That keeps apart
+/// functions that are almost the same.
+const PENALTY: f64 = 1e-6;
+/// The Gaussian's score and the innovation may be almost the coordinate itself. Large terms that
+/// cancel in each fit would not between two, so theirs cost more.
+const HIGH_PENALTY: f64 = 1e-3;
 
-pub(super) type Lanes = [f64; BATCH];
 type Visit<'a> = dyn FnMut(usize, usize, [&[Lanes]; 2]) + 'a;
 const ZERO: Lanes = [0.0; BATCH];
 
@@ -35,12 +51,15 @@ macro_rules! lanes {
 #[derive(Clone, Copy)]
 pub(super) enum Part {
     Mean,
-    Precision,
+    /// The precision, or for ridges the matrix that whitens.
+    Shape,
     /// The middle of the mass along each coordinate of a particle.
     Middle,
     /// Half of its width.
     Reach,
     Coefficients,
+    /// The multiple of `D⁻¹b` that is added. That is the whole score in equilibrium.
+    Drift,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -53,6 +72,7 @@ pub(super) struct Basis {
     /// For each coordinate of a particle, simplest first: the rows of the table of polynomials
     /// that each product multiplies. The first is the coordinate's own.
     products: Vec<Vec<[usize; 3]>>,
+    pub ridges: Option<Ridges>,
 }
 
 fn products(own: usize, neighbours: &[usize]) -> Vec<[usize; 3]> {
@@ -111,7 +131,9 @@ impl Basis {
             .enumerate()
             .map(|(own, others)| products(own, others))
             .collect();
+        let is_small = particles == 1 && (1..=ridges::MAX_DIM).contains(&neighbours.len());
         Self {
+            ridges: is_small.then(|| Ridges::new(neighbours.len())),
             particles,
             neighbours,
             places,
@@ -132,19 +154,24 @@ impl Basis {
         if self.particles > 1 { RADII } else { 0 }
     }
 
-    /// The number of functions for a coordinate of a particle.
-    pub fn size(&self, coordinate: usize) -> usize {
-        1 + self.products[coordinate].len() + self.radii()
+    fn innovations(&self, coordinate: usize) -> &[[usize; 2]] {
+        let is_alone = self.particles == 1 && self.neighbours[coordinate].is_empty();
+        if is_alone { &[] } else { &INNOVATIONS }
     }
 
-    /// About how many times each of those functions turns along its own coordinate.
-    pub fn degrees(&self, coordinate: usize) -> impl Iterator<Item = usize> {
-        let products = self.products[coordinate]
-            .iter()
-            .map(|rows| rows[0] % ORDERS);
-        [1].into_iter()
-            .chain(products)
-            .chain((0..self.radii()).map(|m| 1 << m))
+    /// The number of functions for a coordinate of a particle.
+    pub fn size(&self, c: usize) -> usize {
+        let local = 1 + self.products[c].len() + self.radii() + self.innovations(c).len();
+        self.ridges.as_ref().map_or(local, Ridges::len)
+    }
+
+    /// What the squared coefficient of one of those functions costs.
+    pub fn penalty(&self, coordinate: usize, function: usize) -> f64 {
+        let is_innovation = function + self.innovations(coordinate).len() >= self.size(coordinate);
+        match self.ridges.is_none() && (function == 0 || is_innovation) {
+            true => HIGH_PENALTY,
+            false => PENALTY,
+        }
     }
 
     pub fn range(&self, part: Part) -> Range<usize> {
@@ -155,6 +182,7 @@ impl Basis {
             width,
             width,
             (0..width).map(|c| self.size(c)).sum(),
+            1,
         ];
         let start = lengths[..part as usize].iter().sum();
         start..start + lengths[part as usize]
@@ -162,7 +190,7 @@ impl Basis {
 
     /// For each coordinate and radius, the sum over the other particles, and its slope.
     #[inline(always)]
-    fn pair_sums(&self, x: &[Register], reach: &[f64], sums: &mut [[Lanes; 2]]) {
+    fn pair_sums(&self, x: &[Register], reach: &[f64], has_slopes: bool, sums: &mut [[Lanes; 2]]) {
         let width = self.width();
         let scale = self.places.len() as f64
             / self
@@ -203,12 +231,15 @@ impl Basis {
                     for (m, ((own, other), power)) in each.zip(&powers).enumerate() {
                         let exponent = f64::from(2_u32 << m);
                         for i in 0..BATCH {
-                            let (value, slope) =
-                                (gap[i] * power[i], power[i] * (1.0 - exponent * bend[i]));
-                            own[0][i] += value;
-                            other[0][i] -= value;
-                            own[1][i] += slope;
-                            other[1][i] += slope;
+                            own[0][i] += gap[i] * power[i];
+                            other[0][i] -= gap[i] * power[i];
+                        }
+                        if has_slopes {
+                            for i in 0..BATCH {
+                                let slope = power[i] * (1.0 - exponent * bend[i]);
+                                own[1][i] += slope;
+                                other[1][i] += slope;
+                            }
                         }
                     }
                 }
@@ -216,27 +247,60 @@ impl Basis {
         }
     }
 
+    /// Each row less the mean, times the matrix of [`Part::Shape`].
+    fn shaped(&self, numbers: &[f64], points: &Matrix) -> Matrix {
+        let (dim, mut centred) = (self.dim(), points.clone());
+        centred.shift_rows(-1.0, &numbers[self.range(Part::Mean)]);
+        let shape = faer::MatRef::from_row_major_slice(&numbers[self.range(Part::Shape)], dim, dim);
+        Matrix::product(centred.view(), shape.transpose())
+    }
+
     /// Calls `visit` for each batch of `points` and each coordinate, with the batch's first row,
     /// the coordinate, the functions' values, and their slopes per reach of that coordinate.
     pub fn each(&self, numbers: &[f64], points: &Matrix, visit: &mut Visit<'_>) {
-        let (dim, width, radii, part) = (self.dim(), self.width(), self.radii(), |part| {
-            &numbers[self.range(part)]
-        });
-        let (middle, reach) = (part(Part::Middle), part(Part::Reach));
-        let precision = faer::MatRef::from_row_major_slice(part(Part::Precision), dim, dim);
-        let mut centred = points.clone();
-        centred.shift_rows(-1.0, part(Part::Mean));
-        let gaussian = Matrix::scaled_product(-1.0, centred.view(), precision);
-        let [mut x, mut linear] = [(); 2].map(|()| vec![Register::ZERO; dim]);
+        let Some(ridges) = &self.ridges else {
+            return self.each_local(numbers, points, true, visit);
+        };
+        let (dim, white) = (self.dim(), self.shaped(numbers, points));
+        let gradients = ridges.gradients(&numbers[self.range(Part::Shape)], dim);
+        let [mut values, mut own, mut slopes] = [(); 3].map(|()| vec![ZERO; ridges.len()]);
+        let mut z = [Register::ZERO; ridges::MAX_DIM];
+        for first in (0..points.height()).step_by(BATCH) {
+            Register::gather(&mut z[..dim], &white.values[first * dim..]);
+            ridges.fill(&z, &mut values, &mut own);
+            for (k, reach) in numbers[self.range(Part::Reach)].iter().enumerate() {
+                for ((slope, own), gradient) in slopes.iter_mut().zip(&own).zip(gradients.rows()) {
+                    let scale = reach * gradient[k];
+                    lanes!(*slope, i => scale * own[i]);
+                }
+                visit(first, k, [&values, &slopes]);
+            }
+        }
+    }
+
+    /// [`Basis::each`] with no ridges. Unless it `has_slopes`, those are meaningless.
+    fn each_local(
+        &self,
+        numbers: &[f64],
+        points: &Matrix,
+        has_slopes: bool,
+        visit: &mut Visit<'_>,
+    ) {
+        let (dim, width, radii) = (self.dim(), self.width(), self.radii());
+        let [middle, reach, precision] =
+            [Part::Middle, Part::Reach, Part::Shape].map(|part| &numbers[self.range(part)]);
+        let pulls = self.shaped(numbers, points);
+        let [mut x, mut pull] = [(); 2].map(|()| vec![Register::ZERO; dim]);
         let [mut table, mut table_slopes] = [(); 2].map(|()| vec![ZERO; width * ORDERS]);
-        let [mut values, mut slopes] =
-            [(); 2].map(|()| vec![ZERO; 1 + MOST_PRODUCTS + ORDERS + RADII]);
+        let [mut new, mut new_slopes] = [[ZERO; ORDERS]; 2];
+        let most = (0..width).map(|c| self.size(c)).max().unwrap_or(0);
+        let [mut values, mut slopes] = [(); 2].map(|()| vec![ZERO; most]);
         let mut sums = vec![[ZERO; 2]; dim * radii];
         dispatch!(Level::new(), _simd => for first in (0..points.height()).step_by(BATCH) {
             Register::gather(&mut x, &points.values[first * dim..]);
-            Register::gather(&mut linear, &gaussian.values[first * dim..]);
+            Register::gather(&mut pull, &pulls.values[first * dim..]);
             if radii > 0 {
-                self.pair_sums(&x, reach, &mut sums);
+                self.pair_sums(&x, reach, has_slopes, &mut sums);
             }
             for particle in (0..dim).step_by(width) {
                 let rows = (table.as_chunks_mut::<ORDERS>().0.iter_mut()).zip(table_slopes.as_chunks_mut::<ORDERS>().0);
@@ -245,17 +309,35 @@ impl Basis {
                 }
                 for (c, products) in self.products.iter().enumerate() {
                     let (k, reach) = (particle + c, reach[c]);
-                    let linear = &linear[k].0;
-                    lanes!(values[0], i => reach * linear[i]);
-                    slopes[0] = [-reach * reach * precision[(k, k)]; BATCH];
+                    let (pull, stiffness) = (&pull[k].0, precision[k * (dim + 1)]);
+                    lanes!(values[0], i => -reach * pull[i]);
+                    slopes[0] = [-reach * reach * stiffness; BATCH];
                     for ((&[a, b, c], value), slope) in products.iter().zip(&mut values[1..]).zip(&mut slopes[1..]) {
                         let (own, own_slope, b, c) = (&table[a], &table_slopes[a], &table[b], &table[c]);
                         lanes!(*value, i => own[i] * (b[i] * c[i]));
-                        lanes!(*slope, i => own_slope[i] * (b[i] * c[i]));
+                        if has_slopes {
+                            lanes!(*slope, i => own_slope[i] * (b[i] * c[i]));
+                        }
                     }
-                    let size = 1 + products.len() + radii;
-                    for (at, [value, slope]) in (size - radii..).zip(&sums[k * radii..][..radii]) {
-                        (values[at], slopes[at]) = (*value, *slope);
+                    let mut size = 1 + products.len();
+                    for [value, slope] in &sums[k * radii..][..radii] {
+                        (values[size], slopes[size]) = (*value, *slope);
+                        size += 1;
+                    }
+                    // The pull is the innovation over its variance, which is one over the stiffness.
+                    let (innovations, span) = (self.innovations(c), INNOVATION_REACH * stiffness.sqrt());
+                    if !innovations.is_empty() {
+                        polynomials(pull, [0.0, span], &mut new, &mut new_slopes);
+                    }
+                    let rate = reach * stiffness / span;
+                    for &[a, b] in innovations {
+                        let (own, own_slope) = (&table[c * ORDERS + a], &table_slopes[c * ORDERS + a]);
+                        let (new, new_slope) = (&new[b], &new_slopes[b]);
+                        lanes!(values[size], i => own[i] * new[i]);
+                        if has_slopes {
+                            lanes!(slopes[size], i => own_slope[i] * new[i] + rate * own[i] * new_slope[i]);
+                        }
+                        size += 1;
                     }
                     visit(first, k, [&values[..size], &slopes[..size]]);
                 }
@@ -263,23 +345,40 @@ impl Basis {
         });
     }
 
-    /// The score at each point, and the sum of its slopes along their own axes times `weights`.
+    /// The functions' part of the score at each point, and the sum of its slopes along their own axes
+    /// times `weights`, if any are given.
     pub fn score(&self, numbers: &[f64], points: &Matrix, weights: &[f64]) -> (Matrix, Vec<f64>) {
         let (dim, width, level) = (self.dim(), self.width(), Level::new());
-        let (reach, mut rest) = (
-            &numbers[self.range(Part::Reach)],
-            &numbers[self.range(Part::Coefficients)],
-        );
+        let [reach, mut rest] =
+            [Part::Reach, Part::Coefficients].map(|part| &numbers[self.range(part)]);
         let coefficients: Vec<_> = (0..width)
             .filter_map(|c| rest.split_off(..self.size(c)))
             .collect();
-        let (mut score, mut divergence) = (
-            Matrix::zeros(points.height(), dim),
-            vec![0.0; points.height()],
-        );
-        self.each(numbers, points, &mut |first, k, functions| {
+        let (mut score, has_slopes) = (Matrix::zeros(points.height(), dim), !weights.is_empty());
+        let mut divergence = vec![0.0; points.height()];
+        if let Some(ridges) = &self.ridges {
+            let gradients = ridges.gradients(&numbers[self.range(Part::Shape)], dim);
+            let shares = gradients.rows().enumerate().map(|(m, gradient)| {
+                let mut shares = [0.0; 4];
+                (0..dim).for_each(|k| shares[k] = coefficients[k][m] / reach[k]);
+                shares[3] = (weights.iter().zip(gradient).zip(shares))
+                    .map(|((w, g), s)| w * g * s)
+                    .sum();
+                shares
+            });
+            let (shares, white) = (Vec::from_iter(shares), self.shaped(numbers, points));
+            let mut z = [Register::ZERO; ridges::MAX_DIM];
+            for (batch, divergence) in divergence.chunks_mut(BATCH).enumerate() {
+                Register::gather(&mut z[..dim], &white.values[batch * BATCH * dim..]);
+                let sums = ridges.sums(&z, &shares, has_slopes);
+                Register::scatter(&sums[..dim], &mut score.values[batch * BATCH * dim..]);
+                divergence.copy_from_slice(&sums[3].0[..divergence.len()]);
+            }
+            return (score, divergence);
+        }
+        self.each_local(numbers, points, has_slopes, &mut |first, k, functions| {
             let (mut sums, reach) = ([ZERO; 2], reach[k % width]);
-            dispatch!(level, _simd => for (out, functions) in sums.iter_mut().zip(functions) {
+            dispatch!(level, _simd => for (out, functions) in sums.iter_mut().zip(functions).take(1 + usize::from(has_slopes)) {
                 let mut sum = ZERO;
                 for (function, coefficient) in functions.iter().zip(coefficients[k % width]) {
                     for i in 0..BATCH {
@@ -288,14 +387,11 @@ impl Basis {
                 }
                 *out = sum;
             });
-            let (unit, weight) = (reach.recip(), weights[k] / (reach * reach));
-            (score.values[first * dim + k..]
-                .iter_mut()
-                .step_by(dim)
-                .zip(&sums[0]))
-            .for_each(|(s, sum)| *s = unit * sum);
-            (divergence[first..].iter_mut().zip(&sums[1]))
-                .for_each(|(total, slope)| *total += weight * slope);
+            let (unit, column) = (reach.recip(), score.values[first * dim + k..].iter_mut());
+            (column.step_by(dim).zip(&sums[0])).for_each(|(s, sum)| *s = unit * sum);
+            if has_slopes {
+                add_scaled(&mut divergence[first..], weights[k] * unit * unit, &sums[1]);
+            }
         });
         (score, divergence)
     }

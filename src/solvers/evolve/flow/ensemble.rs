@@ -79,14 +79,6 @@ impl<'a> Ensemble<'a> {
         self.blocks.iter().map(|block| &block.fine).collect()
     }
 
-    /// Each block of paths, with their twins.
-    pub fn twins(&self) -> Vec<[&Matrix; 2]> {
-        self.blocks
-            .iter()
-            .map(|block| [&block.fine, &block.coarse])
-            .collect()
-    }
-
     pub fn is_finite(&self) -> bool {
         self.blocks
             .iter()

@@ -5,10 +5,12 @@
 //! several backward paths, with the true one and without it, closes in from both sides (the
 //! bidirectional Monte Carlo of Grosse, Ghahramani and Adams).
 
-use super::basis::{Basis, Part};
+use super::basis::Part;
 use super::dynamics::{Dynamics, normals};
+use super::estimate::{Estimate, Excess};
 use super::model::{Tracer, log_mean};
-use super::walk::{Score, Walk, Walkers, line_integrals, walk};
+use super::score::Score;
+use super::walk::{Walk, Walkers, walk};
 use crate::math::linalg::{Matrix, add_scaled};
 use crate::math::monitor::Monitor;
 use crate::math::seed::generator;
@@ -21,6 +23,11 @@ use rayon::prelude::*;
 
 /// Held-out paths times variables. Three standard errors are then under half of the allowed error.
 const VALUES: f64 = 250_000.0;
+/// They are multiplied by this, once, if that would save an entropy.
+const GROWTH: usize = 3;
+/// One block in so many has twins, with steps half as long. The score was fitted to paths with the
+/// usual steps, so those alone would hide the error which it shares with them.
+const TWINNED: usize = 4;
 /// The most output times from which backward paths are sent. The excess grows with time, so at any
 /// other it lies between those before and after.
 const MOST_CHECKS: usize = 4;
@@ -31,34 +38,20 @@ const COVER: f64 = 1e-3;
 
 const STAGE: &str = "bounding the entropy";
 
-/// A mean and its standard error.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Estimate(f64, f64);
-
-impl Estimate {
-    fn of(terms: impl IntoIterator<Item = f64>) -> Self {
-        let terms = Vec::from_iter(terms);
-        let count = terms.len() as f64;
-        let mean = terms.iter().sum::<f64>() / count;
-        Self(
-            mean,
-            terms.iter().map(|x| (x - mean).powi(2)).sum::<f64>().sqrt() / count,
-        )
-    }
-}
-
-/// By how much the length of the steps raises the entropy: a third of what it does for the `twins`.
-pub(super) fn step_bias(basis: &Basis, numbers: &[f64], twins: &[[&Matrix; 2]]) -> Estimate {
-    let falls = twins[..twins.len().div_ceil(8)]
-        .par_iter()
-        .flat_map_iter(|&pair| line_integrals(basis, numbers, pair));
-    Estimate::of(falls.map(|change| -change / 3.0).collect::<Vec<_>>())
+/// Paths that took no part in the fit.
+#[derive(Default)]
+struct HeldOut {
+    blocks: Vec<Walkers>,
+    /// Of the blocks that have twins, in order.
+    twins: Vec<Walkers>,
 }
 
 /// What held-out paths show at one time.
 struct Reading {
-    /// The entropy that the score implies.
+    /// The entropy that the score implies along the twins.
     implied: Estimate,
+    /// The bias of their steps, and the error of the start's normalisation.
+    other_doubt: f64,
     /// `E D |∇log ρ|²`.
     information: f64,
     /// Each of these comes in two forms that differ by an integration by parts. The first suffers
@@ -69,25 +62,6 @@ struct Reading {
     /// Whether the drift's divergence is what its differences say.
     is_continuous: bool,
     excess: Option<Excess>,
-}
-
-/// By how much the implied log density is too high on average: between two bounds, with the
-/// standard error of their middle.
-#[derive(Clone, Copy, Debug, Default)]
-struct Excess {
-    bounds: [f64; 2],
-    error: f64,
-}
-
-impl Excess {
-    fn middle(self) -> f64 {
-        0.5 * (self.bounds[0] + self.bounds[1])
-    }
-
-    /// How far off an entropy may be that rests on this and on `implied`.
-    fn doubt(self, implied: Estimate) -> f64 {
-        0.5 * (self.bounds[1] - self.bounds[0]).abs() + 3.0 * self.error.hypot(implied.1)
-    }
 }
 
 /// Terms whose mean is zero, unless the drift jumps or its divergence is wrong.
@@ -122,13 +96,19 @@ fn divergence_faults(
         .collect()
 }
 
+/// What is known of the entropies that were left out.
+pub(super) enum Finding {
+    /// Nothing, for the drift jumps or its divergence is wrong.
+    Jump,
+    /// The last time at which one has bounds, and those.
+    Bounds(Option<(f64, [f64; 2])>),
+}
+
 /// The entropy's bounds, the heat and the rates.
 pub(super) struct Bounder<'a> {
     pub dynamics: Dynamics<'a>,
     pub score: &'a Score,
     pub times: &'a [f64],
-    /// The [`step_bias`] at each snapshot.
-    pub biases: &'a [Estimate],
     pub settings: &'a Settings,
 }
 
@@ -143,34 +123,85 @@ impl Bounder<'_> {
         &self.times[place(from)..=place(to)]
     }
 
-    /// `count` draws from the start, whose change in log density counts from zero.
-    fn walkers(&self, count: usize, purpose: Purpose) -> Vec<Walkers> {
-        let rows = self.dynamics.block_rows();
-        let block = |index: usize| {
+    /// Blocks of draws from the start, each with its number and its rows.
+    fn walkers(&self, blocks: impl Iterator<Item = [usize; 2]>, purpose: Purpose) -> Vec<Walkers> {
+        let block = |[index, rows]: [usize; 2]| {
             let mut block = Walkers::new(self.dynamics.draw(
-                rows.min(count - index * rows),
+                rows,
                 (self.settings.seed, purpose),
                 index,
             ));
             block.change = self.dynamics.start_log_density(&block.points);
             block
         };
-        (0..count.div_ceil(rows))
-            .into_par_iter()
-            .map(block)
-            .collect()
+        Vec::from_iter(blocks).into_par_iter().map(block).collect()
     }
 
-    fn read(&self, time: f64, blocks: &[Walkers]) -> Reading {
-        let (dynamics, diffusion, numbers) = (
-            self.dynamics,
-            self.dynamics.diffusion(time),
-            self.score.numbers(time),
-        );
-        let reach = &numbers[self.score.basis.range(Part::Reach)];
+    /// The first `count` draws for a `purpose`.
+    fn first_walkers(&self, count: usize, purpose: Purpose) -> Vec<Walkers> {
+        let rows = self.dynamics.block_rows();
+        let blocks = (0..count.div_ceil(rows)).map(|index| [index, rows.min(count - index * rows)]);
+        self.walkers(blocks, purpose)
+    }
+
+    /// Brings `paths`, which are at `time`, up to so many `blocks`.
+    fn enlarge(
+        &self,
+        paths: &mut HeldOut,
+        blocks: usize,
+        time: f64,
+        monitor: &mut dyn Monitor,
+    ) -> Result<(), Error> {
+        let new = (paths.blocks.len()..blocks).map(|index| [index, self.dynamics.block_rows()]);
+        let has_twins = |[index, _]: &[usize; 2]| index.is_multiple_of(TWINNED);
+        let mut more = HeldOut {
+            blocks: self.walkers(new.clone(), Purpose::HeldOut),
+            twins: self.walkers(new.clone().filter(has_twins), Purpose::HeldOut),
+        };
+        (more.blocks.iter_mut().zip(new))
+            .for_each(|(block, own)| block.has_twins = has_twins(&own));
+        self.advance_both(&mut more, [self.times[0], time], monitor)?;
+        paths.blocks.append(&mut more.blocks);
+        paths.twins.append(&mut more.twins);
+        Ok(())
+    }
+
+    fn advance_both(
+        &self,
+        paths: &mut HeldOut,
+        times: [f64; 2],
+        monitor: &mut dyn Monitor,
+    ) -> Result<(), Error> {
+        self.advance(&mut paths.blocks, Walk::Forward, times, STAGE, monitor)?;
+        self.advance(&mut paths.twins, Walk::Fine, times, STAGE, monitor)
+    }
+
+    /// Takes `blocks` from one output time to another.
+    fn advance(
+        &self,
+        blocks: &mut [Walkers],
+        how: Walk,
+        times @ [from, to]: [f64; 2],
+        stage: &'static str,
+        monitor: &mut dyn Monitor,
+    ) -> Result<(), Error> {
+        let how = (self.dynamics, self.score, how);
+        let fractions = times.map(|time| time / self.dynamics.problem.t_end);
+        walk(
+            blocks,
+            how,
+            self.span(from, to),
+            (stage, fractions),
+            monitor,
+        )
+    }
+
+    fn read(&self, time: f64, HeldOut { blocks, twins }: &HeldOut) -> Reading {
+        let (dynamics, fitted) = (self.dynamics, self.score.at(self.dynamics, time));
+        let (diffusion, reach) = (dynamics.diffusion(time), fitted.part(Part::Reach));
         let terms = |(index, Walkers { points, .. }): (usize, &Walkers)| {
             let (drift, divergence) = dynamics.divergence(time, points);
-            let (scores, slopes) = self.score.at(time, points, &diffusion);
+            let (scores, slopes) = fitted.jet(points, &drift, &divergence);
             let [heat, corrections] = dynamics.heat(time, [points, &drift, &scores], &divergence);
             let faults = divergence_faults(dynamics, time, points, &divergence, reach, index);
             let terms = scores.rows().enumerate().map(|(row, score)| {
@@ -199,13 +230,20 @@ impl Bounder<'_> {
             direct_production,
             production,
         ] = [0, 1, 2, 3, 4, 5].map(|i| Estimate::of(terms.iter().map(|terms| terms[i])));
+        // The excess is the twins', so the entropy is moved to what they imply. Their own bias is a
+        // third of that move.
+        let pairs = blocks.iter().filter(|block| block.has_twins).zip(twins);
+        let pairs = pairs.flat_map(|(block, twins)| block.change.iter().zip(&twins.change));
+        let shift = Estimate::of(pairs.map(|(own, twin)| own - twin));
+        let implied = Estimate::of(
+            blocks
+                .iter()
+                .flat_map(|block| &block.change)
+                .map(|log| -log),
+        );
         Reading {
-            implied: Estimate::of(
-                blocks
-                    .iter()
-                    .flat_map(|block| &block.change)
-                    .map(|log| -log),
-            ),
+            implied: Estimate(implied.0 + shift.0, implied.1.hypot(shift.1)),
+            other_doubt: shift.0.abs() / 3.0 + dynamics.start.density.normalising_error(),
             heat: [0, 1].map(|form| {
                 Estimate::of(blocks.iter().flat_map(|block| &block.heat[form]).copied())
             }),
@@ -218,15 +256,16 @@ impl Bounder<'_> {
         }
     }
 
-    /// The excess, from the first of `blocks`.
+    /// The excess, from the first of `blocks`. Paths are added while its doubt is over what is `allowed`.
     fn excess(
         &self,
         at: &Snapshot,
         (blocks, implied): (&[Walkers], Estimate),
+        allowed: f64,
         monitor: &mut dyn Monitor,
     ) -> Result<Excess, Error> {
         let (dynamics, dim) = (self.dynamics, self.dynamics.dim());
-        let count = (blocks.len() * dynamics.block_rows() / 6).max(256);
+        let count = (2 * blocks.len() * dynamics.block_rows() / 3).max(256);
         let points: Vec<_> = blocks
             .iter()
             .flat_map(|block| block.points.rows())
@@ -281,7 +320,7 @@ impl Bounder<'_> {
                 error: Estimate::of(terms.iter().map(|[low, high]| 0.5 * (low + high))).1,
             };
             // More paths narrow the bounds, but hardly the sampling error.
-            let (doubt, allowed) = (excess.doubt(implied), self.accuracy().entropy);
+            let doubt = excess.doubt(implied);
             if doubt <= allowed || doubt > 8.0 * allowed || excess.error > 0.6 * allowed {
                 break;
             }
@@ -294,34 +333,34 @@ impl Bounder<'_> {
         snapshots: &[Snapshot],
         monitor: &mut dyn Monitor,
     ) -> Result<Vec<Reading>, Error> {
-        let (dynamics, t_end) = (self.dynamics, self.dynamics.problem.t_end);
+        let dynamics = self.dynamics;
         let effort = (Settings::default().tolerance / self.settings.tolerance).min(16.0);
         let count = ((effort * VALUES / dynamics.dim() as f64) as usize).max(2048);
-        let mut blocks = self.walkers(
-            count.next_multiple_of(dynamics.block_rows()),
-            Purpose::HeldOut,
-        );
-        let (mut readings, mut time, stride) = (
-            Vec::new(),
-            self.times[0],
-            snapshots.len().div_ceil(MOST_CHECKS),
-        );
+        let (usual, mut paths) = (count.div_ceil(dynamics.block_rows()), HeldOut::default());
+        let (mut readings, mut time) = (Vec::new(), self.times[0]);
+        self.enlarge(&mut paths, usual, time, monitor)?;
+        let stride = snapshots.len().div_ceil(MOST_CHECKS);
         for (index, at) in snapshots.iter().enumerate() {
-            let stage = (STAGE, [time / t_end, at.time / t_end]);
-            walk(
-                &mut blocks,
-                (dynamics, self.score, Walk::Forward),
-                self.span(time, at.time),
-                stage,
-                monitor,
-            )?;
+            self.advance_both(&mut paths, [time, at.time], monitor)?;
             time = at.time;
-            let mut reading = self.read(time, &blocks);
+            let mut reading = self.read(time, &paths);
             if time == self.times[0] {
                 reading.excess = Some(Excess::default());
-            } else if reading.is_continuous && (snapshots.len() - 1 - index).is_multiple_of(stride)
-            {
-                reading.excess = Some(self.excess(at, (&blocks, reading.implied), monitor)?);
+            }
+            let is_due = (snapshots.len() - 1 - index).is_multiple_of(stride);
+            while is_due && reading.is_continuous && reading.excess.is_none() {
+                let (implied, allowed) = (
+                    reading.implied,
+                    self.accuracy().entropy - reading.other_doubt,
+                );
+                let excess = self.excess(at, (&paths.twins, implied), allowed, monitor)?;
+                reading.excess = Some(excess);
+                let gain = excess.noise(implied) * (1.0 - (GROWTH as f64).powf(-0.5));
+                let shortfall = excess.doubt(implied) - allowed;
+                if paths.blocks.len() == usual && 0.0 < shortfall && shortfall < 0.9 * gain {
+                    self.enlarge(&mut paths, GROWTH * usual, time, monitor)?;
+                    reading = self.read(time, &paths);
+                }
             }
             // Once the bounds are far apart, they stay so.
             let is_near =
@@ -335,23 +374,23 @@ impl Bounder<'_> {
         Ok(readings)
     }
 
-    /// Gives `snapshots` every number that passes its check. Says whether the drift was continuous.
+    /// Gives `snapshots` every number that passes its check.
     pub fn measure(
         &self,
         snapshots: &mut [Snapshot],
         omitted: &mut Omitted,
         monitor: &mut dyn Monitor,
-    ) -> Result<bool, Error> {
+    ) -> Result<Finding, Error> {
         let (readings, accuracy, start) = (
             self.readings(snapshots, monitor)?,
             self.accuracy(),
             self.dynamics.start,
         );
         if !readings.iter().all(|reading| reading.is_continuous) {
-            return Ok(false);
+            return Ok(Finding::Jump);
         }
         let first = self
-            .walkers(1 << 14, Purpose::HeldOut)
+            .first_walkers(1 << 14, Purpose::HeldOut)
             .into_iter()
             .flat_map(|block| block.change);
         let initial_entropy = if start.time > 0.0 {
@@ -365,7 +404,8 @@ impl Bounder<'_> {
             .into_iter()
             .chain(found.filter(|check| check.0 > start.time))
             .collect();
-        for ((at, reading), bias) in snapshots.iter_mut().zip(&readings).zip(self.biases) {
+        let mut bounds = None;
+        for (at, reading) in snapshots.iter_mut().zip(&readings) {
             let next = checks.partition_point(|check| check.0 < at.time).max(1);
             let ((before, earlier), Some(&(time, later))) = (checks[next - 1], checks.get(next))
             else {
@@ -378,13 +418,17 @@ impl Bounder<'_> {
                 bounds: [earlier.bounds[0], later.bounds[1]],
                 ..later
             });
-            let implied = Estimate(reading.implied.0 - bias.0, reading.implied.1.hypot(bias.1));
-            let doubt =
-                excess.doubt(implied) + 0.3 * bias.0.abs() + start.density.normalising_error();
+            let (implied, doubt) = (
+                reading.implied,
+                excess.doubt(reading.implied) + reading.other_doubt,
+            );
             at.error = excess.bounds[1].abs();
             let is_sure = doubt <= accuracy.entropy;
             if is_sure {
                 at.entropy = implied.0 + excess.middle();
+            } else if doubt.is_finite() {
+                let range = [-doubt, doubt].map(|side| implied.0 + excess.middle() + side);
+                bounds = Some((at.time, range));
             }
             // The two forms must agree. `excess` is what the score's squared error adds to the first.
             let mut keep = |name, [first, second]: [Estimate; 2], excess: f64, span: f64| {
@@ -403,7 +447,7 @@ impl Bounder<'_> {
             at.entropy_production = production.filter(|_| is_sure).map(|rate| rate.max(0.0));
             at.set_heat(heat.unwrap_or(f64::NAN), initial_entropy);
         }
-        Ok(true)
+        Ok(Finding::Bounds(bounds))
     }
 
     /// Gives each of `snapshots` that has an entropy particles with a log density and a score.
@@ -412,24 +456,23 @@ impl Bounder<'_> {
         snapshots: &mut [Snapshot],
         monitor: &mut dyn Monitor,
     ) -> Result<(), Error> {
-        let (dynamics, t_end) = (self.dynamics, self.dynamics.problem.t_end);
+        let dynamics = self.dynamics;
         let (mut blocks, mut time) = (
-            self.walkers(self.settings.particles, Purpose::Particles),
+            self.first_walkers(self.settings.particles, Purpose::Particles),
             self.times[0],
         );
         for at in snapshots.iter_mut().filter(|at| at.entropy.is_finite()) {
-            let stage = ("moving particles", [time / t_end, at.time / t_end]);
-            walk(
+            self.advance(
                 &mut blocks,
-                (dynamics, self.score, Walk::Forward),
-                self.span(time, at.time),
-                stage,
+                Walk::Forward,
+                [time, at.time],
+                "moving particles",
                 monitor,
             )?;
             time = at.time;
             let mut particles = Cloud::default();
             for Walkers { points, change, .. } in &blocks {
-                let scores = self.score.at(time, points, &vec![0.0; points.width]).0;
+                let scores = self.score.at(dynamics, time).values(points, None);
                 let turned = dynamics
                     .frame
                     .map(|frame| Matrix::product(scores.view(), frame.forward.view()));

@@ -1,7 +1,8 @@
 //! A fitted flow, and the log density that it gives at a point.
 
 use super::dynamics::{Dynamics, Frame};
-use super::walk::{Score, Walk, Walkers, walk};
+use super::score::Score;
+use super::walk::{Walk, Walkers, walk};
 use crate::math::linalg::Matrix;
 use crate::math::monitor::Monitor;
 use crate::math::seed::generator;
@@ -231,7 +232,7 @@ impl Model {
             .map(|_| list(super::structure::MOST_NEIGHBOURS))
             .collect::<Option<_>>()?;
         let basis = Basis::new(particles, neighbours, places);
-        let length = 1 + basis.range(Part::Coefficients).end;
+        let length = 1 + basis.range(Part::Drift).end;
         let knot =
             |array: Vec<f64>| (array.len() == length).then(|| (array[0], array[1..].to_vec()));
         let knots = arrays

@@ -6,7 +6,7 @@ use crate::math::monitor::Monitor;
 use crate::solvers::evolve::accuracy::largest;
 use crate::solvers::evolve::error::Obstacle;
 use crate::solvers::evolve::settings::Purpose;
-use crate::solvers::evolve::{Error, forcing};
+use crate::solvers::evolve::{Error, forcing, grid};
 
 const PATHS: usize = 256;
 const MOST_STEPS: usize = 20_000;
@@ -19,6 +19,8 @@ pub(super) struct Plan {
     pub times: Vec<f64>,
     /// Some times, each with a few typical points.
     pub probes: Vec<(f64, Matrix)>,
+    /// The greatest [`thinness`] that was met, in up to three variables.
+    pub thinness: f64,
     pub ending: Result<(), Error>,
 }
 
@@ -37,6 +39,18 @@ fn squares(rows: &Matrix, is_centred: bool) -> Vec<f64> {
     sums.into_iter()
         .map(|sum| sum / rows.height() as f64)
         .collect()
+}
+
+/// The product over the variables of each one's deviation, over its deviation given all the others.
+fn thinness(points: &Matrix) -> f64 {
+    let mut centred = points.clone();
+    centred.shift_rows(-1.0, &points.mean_row());
+    let scatter = Matrix::product(centred.t(), centred.view());
+    scatter.cholesky().map_or(1.0, |(_, inverse)| {
+        let precision = Matrix::product(inverse.t(), inverse.view());
+        let ratios = (0..points.width).map(|k| scatter.row(k)[k] * precision.row(k)[k]);
+        ratios.product::<f64>().sqrt()
+    })
 }
 
 /// The fastest rate at which anything changes during a `step`: by noise, by the drift's response
@@ -89,7 +103,7 @@ pub(super) fn plan(
     let (mut times, mut probes) = (vec![time], Vec::new());
     let (mut points, mut generator) = dynamics.draw(PATHS, (seed, Purpose::Pilot), 0);
     let (first_spread, longest) = (largest(squares(&points, true)), problem.t_end * pace / 4.0);
-    let mut step = longest;
+    let (mut step, mut thinnest) = (longest, 1.0_f64);
     let ending = problem.output_times().into_iter().try_for_each(|goal| {
         while time < goal {
             monitor.report(
@@ -148,6 +162,9 @@ pub(super) fn plan(
             }
             time = end;
             times.push(time);
+            if points.width <= grid::MAX_DIM {
+                thinnest = thinnest.max(thinness(&dynamics.outward(&points)));
+            }
             if time >= problem.t_end * (probes.len() + 1) as f64 / 4.0 {
                 let rows = points.rows().skip(PROBES * probes.len()).take(PROBES);
                 probes.push((
@@ -163,6 +180,7 @@ pub(super) fn plan(
     Plan {
         times,
         probes,
+        thinness: thinnest,
         ending,
     }
 }

@@ -3,15 +3,15 @@
 use super::basis::Basis;
 use super::dynamics::{Dynamics, Frame};
 use super::ensemble::Ensemble;
-use super::entropy::{Bounder, Estimate, step_bias};
+use super::entropy::{Bounder, Finding};
 use super::fit::fit;
 use super::model::Model;
 use super::pilot::{Plan, plan};
+use super::score::Score;
 use super::structure;
-use super::walk::Score;
 use crate::math::monitor::Monitor;
 use crate::solvers::evolve::accuracy::{Accuracy, Omitted};
-use crate::solvers::evolve::error::{Obstacle, distrust_at, require};
+use crate::solvers::evolve::error::{Obstacle, distrust_at, require, when};
 use crate::solvers::evolve::snapshot::Answer;
 use crate::solvers::evolve::start::Start;
 use crate::solvers::evolve::{
@@ -44,8 +44,8 @@ struct Solver<'a> {
     start: Start,
     particles: usize,
     plain: Option<Frame>,
-    /// At each snapshot of the last attempt.
-    biases: Vec<Estimate>,
+    /// The paths of the first attempt. More would only slow the fit.
+    most_fitted: usize,
 }
 
 impl Solver<'_> {
@@ -104,7 +104,7 @@ impl Solver<'_> {
 
     /// The moments and the fitted score.
     fn attempt(
-        &mut self,
+        &self,
         effort: &mut Effort,
         monitor: &mut dyn Monitor,
     ) -> Result<Answer<Option<Model>>, Error> {
@@ -118,6 +118,7 @@ impl Solver<'_> {
             mut times,
             probes,
             mut ending,
+            ..
         } = plan(
             self.dynamics(self.plain.as_ref()),
             &self.stops,
@@ -159,8 +160,7 @@ impl Solver<'_> {
             self.dynamics(frame.as_ref()),
         );
         let mut ensemble = Ensemble::new(dynamics, paths.max(self.settings.particles), seed)?;
-        let (mut snapshots, mut biases, mut knots) =
-            (Vec::new(), Vec::new(), is_fitted.then(Vec::new));
+        let (mut snapshots, mut knots) = (Vec::new(), is_fitted.then(Vec::new));
         let mut diagnostics = Diagnostics::new(Route::Flow, 2 * (times.len() - 1));
         diagnostics.paths = ensemble.blocks().len() * dynamics.block_rows();
         if outputs[0] < self.start.time {
@@ -171,6 +171,7 @@ impl Solver<'_> {
             ));
         }
         let (steps, stride) = ((times.len() - 1).max(1), times.len().div_ceil(MOST_KNOTS));
+        let mut last_knot = 0;
         let marched = times.iter().enumerate().try_for_each(|(step, &time)| {
             if step > 0 {
                 let fractions = [step - 1, step].map(|done| done as f64 / steps as f64);
@@ -181,17 +182,29 @@ impl Solver<'_> {
                 return Err(Obstacle::BlowUp.at(time));
             }
             let is_output = outputs.binary_search_by(|at| at.total_cmp(&time)).is_ok();
-            let is_knot = step.is_multiple_of(stride)
-                || step == steps
-                || is_output && outputs.len() <= MOST_KNOTS;
+            // Every output time is a knot if they are few, and then no other crowds it.
+            let is_due = |step: usize| {
+                let is_output =
+                    |time: &f64| outputs.binary_search_by(|at| at.total_cmp(time)).is_ok();
+                step == 0
+                    || step == steps
+                    || outputs.len() <= MOST_KNOTS && times.get(step).is_some_and(is_output)
+            };
+            let is_knot = is_due(step)
+                || step >= last_knot + stride && !(step..=step + stride / 2).any(is_due);
+            last_knot = if is_knot { step } else { last_knot };
             if let Some(fits) = knots.as_mut().filter(|_| is_knot) {
-                // Each half of the paths takes its turn, so the fits' errors tend to cancel.
+                // Each half of the paths, or lesser part, takes its turn, so the fits' errors tend to cancel.
                 let blocks = ensemble.blocks();
                 let half = blocks
-                    .chunks(blocks.len().div_ceil(2))
+                    .chunks_exact(
+                        (blocks.len() / 2)
+                            .max(1)
+                            .min(self.most_fitted.div_ceil(dynamics.block_rows())),
+                    )
                     .cycle()
                     .nth(fits.len());
-                match half.and_then(|half| fit(&basis, half)) {
+                match half.and_then(|half| fit(dynamics, time, &basis, half)) {
                     Some(numbers) => fits.push((time, numbers)),
                     None => knots = None,
                 }
@@ -199,14 +212,11 @@ impl Solver<'_> {
             if !is_output {
                 return Ok(());
             }
-            let latest = knots.as_ref().and_then(|fits| fits.last());
-            biases.extend(latest.map(|(_, numbers)| step_bias(&basis, numbers, &ensemble.twins())));
             let (snapshot, error, verdict) = self.snapshot(time, &ensemble, dynamics, effort);
             diagnostics.sampling_error = diagnostics.sampling_error.max(error);
             snapshots.push(snapshot);
             verdict
         });
-        self.biases = biases;
         diagnostics.fits = knots.as_ref().map_or(0, Vec::len) as u64;
         let kept = knots.map(|knots| Model {
             frame: frame.clone(),
@@ -237,9 +247,10 @@ impl Solver<'_> {
             .partition_point(|at| at.time < self.start.time);
         let (snapshots, mut omitted) = (&mut answer.snapshots[first..], Omitted::default());
         let mut why = match self.problem.dim() > MOST_FITTED {
-            true => &format!("no score is fitted in more than {MOST_FITTED} variables"),
-            false => "the fitted score is too rough to vouch for it",
+            true => format!("no score is fitted in more than {MOST_FITTED} variables"),
+            false => "the fitted score is too rough to vouch for it".into(),
         };
+        let mut bounds = None;
         if let Some(Model {
             frame,
             score,
@@ -250,18 +261,24 @@ impl Solver<'_> {
                 dynamics: self.dynamics(frame.as_ref()),
                 score,
                 times,
-                biases: &self.biases,
                 settings: self.settings,
             };
-            if !bounder.measure(snapshots, &mut omitted, monitor)? {
-                why = "the drift jumps, or its divergence is wrong; write sign(x) as tanh(x/0.1), or the like";
+            match bounder.measure(snapshots, &mut omitted, monitor)? {
+                Finding::Jump => why = "the drift jumps, or its divergence is wrong; write sign(x) as tanh(x/0.1), or the like".into(),
+                Finding::Bounds(found) => bounds = found,
             }
             bounder.carry_particles(snapshots, monitor)?;
         }
         for at in snapshots.iter().filter(|at| at.entropy.is_nan()) {
             omitted.add("entropy, with its rates and the log density,", at.time);
         }
-        answer.notes.extend(omitted.notes(why));
+        answer.notes.extend(omitted.notes(&why));
+        answer.notes.extend(bounds.map(|(time, [low, high])| {
+            format!(
+                "{}, the entropy lies between {low:.2} and {high:.2}",
+                when(time)
+            )
+        }));
         let sure = snapshots
             .iter()
             .take_while(|at| at.entropy.is_finite())
@@ -293,6 +310,34 @@ pub(in crate::solvers::evolve) fn check(problem: &Problem<'_>) -> Result<(), Err
     structure::plain_frame(problem).map(drop)
 }
 
+/// The most, over time, that the box around the mass exceeds the volume which the mass fills, as a few
+/// paths and a Gaussian tell it. A cloud along the axes gives one.
+pub(in crate::solvers::evolve) fn thinness(
+    problem: &Problem<'_>,
+    monitor: &mut dyn Monitor,
+) -> Result<f64, Error> {
+    let (stops, frame) = (forcing::stops(problem)?, structure::plain_frame(problem)?);
+    let (start, frame) = (&Start::new(problem, &stops, 1.0)?, frame.as_ref());
+    let Plan {
+        thinness, ending, ..
+    } = plan(
+        Dynamics {
+            problem,
+            start,
+            frame,
+        },
+        &stops,
+        (PACE, 0),
+        monitor,
+    );
+    match ending {
+        Ok(()) => Ok(thinness),
+        // Whatever stopped the paths, they say nothing.
+        Err(Error::Untrusted { .. }) => Ok(1.0),
+        Err(error) => Err(error),
+    }
+}
+
 pub(in crate::solvers::evolve) fn solve(
     problem: &Problem<'_>,
     settings: &Settings,
@@ -304,21 +349,21 @@ pub(in crate::solvers::evolve) fn solve(
         Start::new(problem, &stops, 1.0)?,
         structure::plain_frame(problem)?,
     );
-    let mut solver = Solver {
+    // These pass the check of sampling up to a kurtosis of four. Few variables afford a better fit.
+    let usual = (65_536 / particles).max((1 << 20) / problem.dim().max(4)) as f64;
+    let scale = (Settings::default().tolerance / settings.tolerance).min(16.0);
+    let mut effort = Effort {
+        paths: ((scale * usual) as usize).max(4096),
+        pace: PACE * scale.powf(-0.25).min(1.2),
+    };
+    let solver = Solver {
         problem,
         settings,
         stops,
         start,
         particles,
         plain,
-        biases: Vec::new(),
-    };
-    // These pass the check of sampling up to a kurtosis of four. Few variables afford a better fit.
-    let usual = (65_536 / particles).max((1 << 20) / problem.dim().max(4)) as f64;
-    let scale = (Settings::default().tolerance / settings.tolerance).min(16.0);
-    let mut effort = Effort {
-        paths: ((scale * usual) as usize).max(4096),
-        pace: PACE * scale.powf(-0.25).min(1.5),
+        most_fitted: effort.paths,
     };
     let mut tried = effort;
     let mut answer = solver.attempt(&mut effort, monitor)?;

@@ -5,50 +5,19 @@
 //! log of the ratio of a path's probabilities backwards, with the drift `b - 2 D ŝ`, and forwards.
 //! So whatever `ŝ` is, the mean of its exponential over backward paths gives the true density.
 
-use super::basis::Basis;
-use super::dynamics::{Dynamics, GAUSS, each_block, normals};
-use crate::math::linalg::{Matrix, add_scaled, dot};
+use super::dynamics::{Dynamics, each_block, normals};
+use super::score::Score;
+use crate::math::linalg::{Matrix, add_scaled};
 use crate::math::monitor::Monitor;
 use crate::math::seed::Generator;
 use crate::solvers::evolve::Error;
 
-/// A score over time.
-#[derive(Clone, Debug, PartialEq)]
-pub(super) struct Score {
-    pub basis: Basis,
-    /// Times in order, each with the numbers of its fit. Between them those are interpolated.
-    pub knots: Vec<(f64, Vec<f64>)>,
-}
-
-impl Score {
-    pub fn numbers(&self, time: f64) -> Vec<f64> {
-        let next = self
-            .knots
-            .partition_point(|knot| knot.0 < time)
-            .min(self.knots.len() - 1);
-        let ((from, before), (to, after)) =
-            (&self.knots[next.saturating_sub(1)], &self.knots[next]);
-        let share = if to > from {
-            (time - from) / (to - from)
-        } else {
-            0.0
-        };
-        before
-            .iter()
-            .zip(after)
-            .map(|(a, b)| a + share * (b - a))
-            .collect()
-    }
-
-    /// `ŝ` at each point, and `D div ŝ`.
-    pub fn at(&self, time: f64, points: &Matrix, diffusion: &[f64]) -> (Matrix, Vec<f64>) {
-        self.basis.score(&self.numbers(time), points, diffusion)
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Walk {
     Forward,
+    /// Forwards in steps half as long, and with no heat.
+    Fine,
+    /// In steps as short as those.
     Backward,
 }
 
@@ -68,6 +37,8 @@ pub(super) struct Walkers {
     pub change: Vec<f64>,
     /// The heat so far, on a forward walk: as work along the path, and as a sum of rates.
     pub heat: [Vec<f64>; 2],
+    /// Whether to draw noise as a fine walk does, and so feel the same.
+    pub has_twins: bool,
     node: Option<Node>,
     generator: Generator,
 }
@@ -83,20 +54,6 @@ fn reverse(drift: &mut Matrix, scores: &Matrix, diffusion: &[f64]) {
     }
 }
 
-/// The integral of the score with these `numbers` along the line from each row to its other.
-pub(super) fn line_integrals(basis: &Basis, numbers: &[f64], [from, to]: [&Matrix; 2]) -> Vec<f64> {
-    let (mut chords, mut sums) = (to.clone(), vec![0.0; from.height()]);
-    add_scaled(&mut chords.values, -1.0, &from.values);
-    for place in GAUSS {
-        let mut points = from.clone();
-        add_scaled(&mut points.values, place, &chords.values);
-        let scores = basis.score(numbers, &points, &vec![0.0; points.width]).0;
-        (sums.iter_mut().zip(scores.rows()).zip(chords.rows()))
-            .for_each(|((sum, score), chord)| *sum += 0.5 * dot(score, chord));
-    }
-    sums
-}
-
 impl Walkers {
     pub fn new((points, generator): (Matrix, Generator)) -> Self {
         let zeros = vec![0.0; points.height()];
@@ -104,6 +61,7 @@ impl Walkers {
             points,
             change: zeros.clone(),
             heat: [zeros.clone(), zeros],
+            has_twins: false,
             node: None,
             generator,
         }
@@ -114,7 +72,9 @@ impl Walkers {
             dynamics.diffusion(time),
             dynamics.divergence(time, &self.points),
         );
-        let (scores, mut growth) = score.at(time, &self.points, &diffusion);
+        let (scores, mut growth) = score
+            .at(dynamics, time)
+            .jet(&self.points, &drift, &divergence);
         add_scaled(&mut growth, -1.0, &divergence);
         for ((growth, score), drift) in growth.iter_mut().zip(scores.rows()).zip(drift.rows()) {
             *growth += score
@@ -129,6 +89,7 @@ impl Walkers {
             Walk::Forward => {
                 [heat, _] = dynamics.heat(time, [&self.points, &drift, &scores], &divergence)
             }
+            Walk::Fine => {}
             Walk::Backward => reverse(&mut drift, &scores, &diffusion),
         }
         Node {
@@ -147,27 +108,29 @@ impl Walkers {
         let before = self.node.take().unwrap_or_else(|| self.look(how, from));
         let (first, half, middle) = (self.points.clone(), 0.5 * (to - from), 0.5 * (from + to));
         let (points, mut noise) = (&mut self.points, || normals(&first, &mut self.generator));
-        if walk == Walk::Forward {
-            dynamics.kick(from, half, &noise(), points);
+        if walk != Walk::Backward {
+            let kicks = 1 + u8::from(self.has_twins);
+            let span = half / f64::from(kicks);
+            (0..kicks).for_each(|_| dynamics.kick(from, span, &noise(), points));
             dynamics.drift_step([from, to], points);
-            dynamics.kick(to, half, &noise(), points);
-            add_scaled(
-                &mut self.heat[0],
-                1.0,
-                &dynamics.work([middle, to - from], [&first, points]),
-            );
+            (0..kicks).for_each(|_| dynamics.kick(to, span, &noise(), points));
+            if walk == Walk::Forward {
+                let work = dynamics.work([middle, to - from], [&first, points]);
+                add_scaled(&mut self.heat[0], 1.0, &work);
+            }
         } else {
             dynamics.kick(middle, from - to, &noise(), points);
             add_scaled(&mut points.values, 2.0 * half, &before.drift.values);
             let (mut drift, diffusion) = (dynamics.velocity(to, points), dynamics.diffusion(to));
-            reverse(&mut drift, &score.at(to, points, &diffusion).0, &diffusion);
+            let scores = score.at(dynamics, to).values(points, Some(&drift));
+            reverse(&mut drift, &scores, &diffusion);
             add_scaled(&mut points.values, -half, &before.drift.values);
             add_scaled(&mut points.values, half, &drift.values);
         }
         add_scaled(
             &mut self.change,
             1.0,
-            &line_integrals(&score.basis, &score.numbers(middle), [&first, points]),
+            &score.at(dynamics, middle).line_integrals([&first, points]),
         );
         let after = self.look(how, to);
         for node in [&before, &after] {
@@ -206,9 +169,12 @@ pub(super) fn walk(
         let fractions =
             [step, step + 1].map(|done| first + (last - first) * done as f64 / steps as f64);
         let (from, to) = (times[step], times[step + 1]);
+        let parts = if how.2 == Walk::Forward { 2 } else { 4 };
+        let ends = (0..parts).map(|part| from + (to - from) * f64::from(part) / f64::from(parts));
+        let ends = Vec::from_iter(ends.chain([to]));
         each_block(blocks, (stage, fractions), monitor, |block| {
-            block.step(how, [from, 0.5 * (from + to)]);
-            block.step(how, [0.5 * (from + to), to]);
+            ends.windows(2)
+                .for_each(|span| block.step(how, [span[0], span[1]]));
         })
     })
 }
