@@ -319,9 +319,12 @@ impl Bounder<'_> {
                 bounds: [0, 1].map(|side| Estimate::of(terms.iter().map(|terms| terms[side])).0),
                 error: Estimate::of(terms.iter().map(|[low, high]| 0.5 * (low + high))).1,
             };
-            // More paths narrow the bounds, but hardly the sampling error.
-            let doubt = excess.doubt(implied);
-            if doubt <= allowed || doubt > 8.0 * allowed || excess.error > 0.6 * allowed {
+            // At best the gap falls in proportion to the paths. The sampling error stays.
+            let left = logs[0].len() as f64 / ROUNDS.iter().sum::<usize>() as f64;
+            let gap = excess.doubt(implied) - excess.noise(implied);
+            if excess.doubt(implied) <= allowed
+                || left * gap + excess.noise(implied.with_more(GROWTH)) > allowed
+            {
                 break;
             }
         }
@@ -348,19 +351,20 @@ impl Bounder<'_> {
                 reading.excess = Some(Excess::default());
             }
             let is_due = (snapshots.len() - 1 - index).is_multiple_of(stride);
-            while is_due && reading.is_continuous && reading.excess.is_none() {
+            if is_due && reading.is_continuous && reading.excess.is_none() {
                 let (implied, allowed) = (
                     reading.implied,
                     self.accuracy().entropy - reading.other_doubt,
                 );
-                let excess = self.excess(at, (&paths.twins, implied), allowed, monitor)?;
-                reading.excess = Some(excess);
-                let gain = excess.noise(implied) * (1.0 - (GROWTH as f64).powf(-0.5));
-                let shortfall = excess.doubt(implied) - allowed;
-                if paths.blocks.len() == usual && 0.0 < shortfall && shortfall < 0.9 * gain {
+                let twins = &paths.twins[..usual.div_ceil(TWINNED)];
+                let excess = self.excess(at, (twins, implied), allowed, monitor)?;
+                let doubts =
+                    [implied, implied.with_more(GROWTH)].map(|implied| excess.doubt(implied));
+                if paths.blocks.len() == usual && doubts[0] > allowed && doubts[1] <= allowed {
                     self.enlarge(&mut paths, GROWTH * usual, time, monitor)?;
                     reading = self.read(time, &paths);
                 }
+                reading.excess = Some(excess);
             }
             // Once the bounds are far apart, they stay so.
             let is_near =

@@ -5,6 +5,11 @@
 pub(super) struct Estimate(pub f64, pub f64);
 
 impl Estimate {
+    /// What to expect of so many `times` as many terms.
+    pub fn with_more(self, times: usize) -> Self {
+        Self(self.0, self.1 / (times as f64).sqrt())
+    }
+
     pub fn of(terms: impl IntoIterator<Item = f64>) -> Self {
         let terms = Vec::from_iter(terms);
         let count = terms.len() as f64;

@@ -47,12 +47,13 @@ impl Score {
             self.add_slope(next, span * u * u * (u - 1.0), &mut shares);
         }
         let mut numbers = vec![0.0; self.knots[next].1.len()];
-        for knot in next.saturating_sub(2)..self.knots.len().min(next + 2) {
+        let near = self.knots.iter().enumerate().take(next + 2);
+        for (knot, (_, own)) in near.skip(next.saturating_sub(2)) {
             let share = shares
                 .iter()
                 .filter(|share| share.0 == knot)
                 .map(|share| share.1);
-            add_scaled(&mut numbers, share.sum(), &self.knots[knot].1);
+            add_scaled(&mut numbers, share.sum(), own);
         }
         Fitted {
             dynamics,
