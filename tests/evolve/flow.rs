@@ -132,7 +132,7 @@ fn a_turning_needle_skips_the_grid_and_keeps_its_entropy() {
 #[test]
 fn a_flow_that_was_asked_for_answers_to_the_grid_at_each_point() {
     let file = parsed(&format!("variables = ['x']; drift = ['x - x^3']; {REST}"));
-    let (flow, grid) = (solve_by(Method::Flow, 2.0, &file), solve(&file));
+    let (flow, grid) = (solve_by(Method::Flow, 0.5, &file), solve(&file));
     within(0.04, &[last(&flow).entropy], &[last(&grid).entropy]);
     let points = [-1.0, 0.0, 0.7];
     let [ours, exact] = [&flow, &grid].map(|found| {
