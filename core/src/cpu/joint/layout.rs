@@ -136,7 +136,7 @@ pub struct Buffers<'a, T> {
     /// [`Tile::values`], and at the end each particle's results.
     pub values: &'a mut [Row<T>],
     centres: &'a mut [T],
-    summaries: &'a mut [[f64; 2]],
+    summaries: &'a mut [[f64; 3]],
     boxes: &'a mut Bounds,
 }
 
@@ -147,7 +147,7 @@ pub struct Tiles<'a, T> {
     points: &'a [Row<T>],
     values: &'a [Row<T>],
     centres: &'a [T],
-    summaries: &'a [[f64; 2]],
+    summaries: &'a [[f64; 3]],
     boxes: &'a Bounds,
 }
 
@@ -161,10 +161,12 @@ pub struct Tile<'a, T> {
     /// The row `w = 2^(bias - reference)`, then a row `w (z - centre)` a coordinate.
     pub values: &'a [Row<T>],
     pub centre: &'a [T],
-    /// This and `tight` mean nothing in a compact cloud.
+    /// This and the rest mean nothing in a compact cloud.
     pub reference: f64,
     /// Whether the tile is small enough for the symmetric sum.
     pub tight: bool,
+    /// Whether no difference from another such tile's points can overflow.
+    pub subtractable: bool,
 }
 
 /// Running sums of a run of tiles, in units of `2^peak` for each particle: the total weight, then
@@ -217,10 +219,10 @@ impl<'a, T: Tuned> Buffers<'a, T> {
                     weigh(plan, &bias, plan.reference, points, centre, values.0);
                     peak.0[0] = [plan.reference; TILE];
                 } else {
-                    let ([low, high], reach) = (extent(own), centre_on_box(points, centre));
+                    let ([low, high], [reach, size]) = (extent(own), centre_on_box(points, centre));
                     let reference = f64::midpoint(low, high);
                     weigh(plan, own, reference, points, centre, values.0);
-                    (summary.0[0], peak.0[0]) = ([reference, reach], *own);
+                    (summary.0[0], peak.0[0]) = ([reference, reach, size], *own);
                 }
                 sums.0.fill([T::zero(); TILE]);
             },
@@ -274,15 +276,15 @@ fn centre_on_mean<T: Tuned>(
     bias
 }
 
-/// Finds the centre of a tile's box, and returns the longest half-side.
-fn centre_on_box<T: Tuned>(points: &[Row<T>], centre: &mut [T]) -> f64 {
-    let mut reach = 0.0_f64;
+/// Finds the centre of a tile's box, and returns the longest half-side and the largest coordinate.
+fn centre_on_box<T: Tuned>(points: &[Row<T>], centre: &mut [T]) -> [f64; 2] {
+    let (mut reach, mut size) = (0.0_f64, 0.0_f64);
     for (row, centre) in points.iter().zip(centre) {
         let [low, high] = extent(row).map(|x| x.to::<f64>() / 2.0);
         *centre = T::of(low + high);
-        reach = reach.max(high - low);
+        (reach, size) = (reach.max(high - low), size.max(2.0 * high.max(-low)));
     }
-    reach
+    [reach, size]
 }
 
 /// Fills [`Tile::values`].
@@ -325,10 +327,10 @@ fn enclose<T: Tuned>(own_logits: &[Row<f64>], points: &[Row<T>], boxes: &mut Bou
     }
 }
 
-impl<T> Tiles<'_, T> {
+impl<T: Tuned> Tiles<'_, T> {
     pub fn tile(&self, index: usize) -> Tile<'_, T> {
         let Shape { rows, dim } = self.plan.shape;
-        let [reference, reach] = self.summaries[index];
+        let [reference, reach, size] = self.summaries[index];
         Tile {
             count: TILE.min(rows - index * TILE),
             points: &self.points[index * dim..][..dim],
@@ -337,6 +339,7 @@ impl<T> Tiles<'_, T> {
             centre: &self.centres[index * dim..][..dim],
             reference,
             tight: self.plan.in_range && self.plan.scale * reach * reach <= REACH * REACH,
+            subtractable: size < T::max_value().to::<f64>() / 2.0,
         }
     }
 

@@ -5,14 +5,15 @@
 //!
 //! A *compact* cloud, a few kernel widths across, is centred and scored by dot products. Any other
 //! is sorted into a k-d tree ([`order`]) and scored by differences, which never cancel, and pairs
-//! of subtrees whose weights are all negligible are skipped ([`walk`]). A compact cloud of a few
-//! particles needs no tiles ([`small`]).
+//! of subtrees whose weights are all negligible are skipped ([`walk`]). Tiles that are wide or steeply
+//! biased get a weight each way ([`uneven`]). A compact cloud of a few particles needs no tiles ([`small`]).
 
 mod layout;
 mod order;
 mod pair;
 pub(super) mod pull;
 mod small;
+mod uneven;
 mod walk;
 
 use super::executor::{Arena, Executor, Fork, Per, enter, for_each};

@@ -1,11 +1,10 @@
-//! The sums between two tiles.
+//! The sums between two tiles, both ways from one kernel.
 
 use super::layout::{Plan, Sums, Tile};
 use crate::cpu::Tuned;
 use crate::cpu::executor::Per;
-use crate::cpu::softmax::weigh;
 use crate::cpu::tile::{
-    Earlier, Matrix, Product, Row, Square, SquaredGap, TILE, WeightedGap, contract, vectors,
+    Earlier, Matrix, Product, Row, Square, SquaredGap, TILE, contract, vectors,
 };
 use crate::cpu::transpose::transpose_with;
 use crate::simd::{exp2_above, exp2_scaled, load, splat, store};
@@ -13,11 +12,9 @@ use fearless_simd::{Level, dispatch, prelude::*};
 
 /// The kernel between two tiles, its transpose, and a run of weighted sums.
 pub struct Scratch<T> {
-    kernel: Square<T>,
-    transposed: Square<T>,
-    partial: Square<T>,
-    /// For [`one_way`], which most clouds never need.
-    wide: Option<[Square<f64>; 2]>,
+    pub kernel: Square<T>,
+    pub transposed: Square<T>,
+    pub partial: Square<T>,
 }
 
 impl<T: Tuned> Scratch<T> {
@@ -27,7 +24,6 @@ impl<T: Tuned> Scratch<T> {
             kernel: Square::new(),
             transposed: Square::new(),
             partial: Square::new(),
-            wide: None,
         }
     }
 }
@@ -109,7 +105,7 @@ fn exponentiate<T: Tuned, S: Simd, const CAP: bool>(
 
 /// Transposes at least the first `rows` of the kernel. Any more go to lanes that hold no particle.
 #[inline(always)]
-fn mirror<T: Tuned, S: Simd>(simd: S, rows: usize, scratch: &mut Scratch<T>) {
+pub fn mirror<T: Tuned, S: Simd>(simd: S, rows: usize, scratch: &mut Scratch<T>) {
     let from = (scratch.kernel.0.as_flattened(), TILE);
     let to = (scratch.transposed.0.as_flattened_mut(), TILE);
     transpose_with(simd, [rows.next_multiple_of(4).min(TILE), TILE], from, to);
@@ -163,68 +159,4 @@ fn gather<T: Tuned>(
             }
         }
     });
-}
-
-/// Adds what `queries` take from `keys` to their sums, by a streaming softmax in `f64` on plain
-/// differences. This is right for any biases and any spread.
-#[inline(never)]
-pub fn one_way<T: Tuned>(
-    plan: Plan,
-    scratch: &mut Scratch<T>,
-    queries: &Tile<'_, T>,
-    keys: &Tile<'_, T>,
-    (Per(peaks, _), Per(sums, _)): Sums<'_, T>,
-) {
-    const RUN: usize = 12;
-    let (level, dim) = (plan.level, plan.shape.dim);
-    let [scores, rows] = scratch
-        .wide
-        .get_or_insert_with(|| [Square::new(), Square::new()]);
-    let scores = &mut scores.0[..keys.count];
-    let (wide, partial) = rows.0.split_at_mut(2 * RUN);
-    let widen = |first: usize, wide: &mut [Row<f64>]| {
-        let count = RUN.min(dim - first);
-        for (wide, tile) in wide.chunks_mut(RUN).zip([queries, keys]) {
-            let points = tile.points[first..][..count].as_flattened();
-            crate::cpu::map::convert(points, wide.as_flattened_mut());
-        }
-        count
-    };
-
-    for first in (0..dim).step_by(RUN) {
-        let count = widen(first, wide);
-        let keys = Matrix::Columns(wide[RUN..].as_flattened(), TILE);
-        let earlier = if first == 0 {
-            Earlier::Replace
-        } else {
-            Earlier::Add
-        };
-        contract(level, SquaredGap, &wide[..count], keys, earlier, scores);
-    }
-    let logits = (-plan.scale, &keys.own_logits[..]);
-    let Some(update) = weigh(level, scores, logits, plan.cutoff, &mut peaks[0]) else {
-        return;
-    };
-    let merge = |sum: &mut Row<T>, new: &Row<f64>| {
-        for ((sum, keep), new) in sum.iter_mut().zip(&update.keep).zip(new) {
-            *sum = T::of(sum.to::<f64>() * keep + new);
-        }
-    };
-    merge(&mut sums[0], &update.total);
-    for first in (0..dim).step_by(RUN) {
-        let partial = &mut partial[..widen(first, wide)];
-        let keys = Matrix::Rows(wide[RUN..].as_flattened(), TILE);
-        contract(
-            level,
-            WeightedGap(wide),
-            scores,
-            keys,
-            Earlier::Replace,
-            partial,
-        );
-        sums[1 + first..]
-            .iter_mut()
-            .zip(&*partial)
-            .for_each(|(sum, new)| merge(sum, new));
-    }
 }

@@ -6,6 +6,7 @@
 use super::layout::{Bounds, Sums, Tiles, bias_range};
 use super::order::left_tiles;
 use super::pair::{self, Scratch};
+use super::uneven;
 use crate::cpu::Tuned;
 use crate::cpu::executor::{Fork, GRAIN, Per, Split, join};
 use crate::cpu::tile::TILE;
@@ -132,7 +133,7 @@ fn serially<T: Tuned>(cloud: &Tiles<'_, T>, task: Task<'_, T>) {
 ///
 /// A particle's total is at least its own weight. No logit from `b` exceeds `b`'s largest bias less
 /// the gap between the boxes, so past the cutoff all that is skipped is under one rounding.
-fn heeds<T>(cloud: &Tiles<'_, T>, a: &Bounds, b: &Bounds) -> [bool; 2] {
+fn heeds<T: Tuned>(cloud: &Tiles<'_, T>, a: &Bounds, b: &Bounds) -> [bool; 2] {
     let gap = |(a, b): (&[f64; 2], &[f64; 2])| (a[0] - b[1]).max(b[0] - a[1]).max(0.0);
     let squared: f64 = a[1..]
         .iter()
@@ -164,10 +165,6 @@ fn sum<T: Tuned>(
     if tiles[0].tight && tiles[1].tight && range <= bias_range::<T>() {
         return pair::symmetric(plan, scratch, &tiles, range, a.sums, b);
     }
-    if heeds[0] {
-        pair::one_way(plan, scratch, &tiles[0], &tiles[1], a.sums);
-    }
-    if let (Some(b), true) = (b, heeds[1]) {
-        pair::one_way(plan, scratch, &tiles[1], &tiles[0], b);
-    }
+    let sums = [heeds[0].then_some(a.sums), b.filter(|_| heeds[1])];
+    uneven::sum(plan, scratch, &tiles, sums);
 }
