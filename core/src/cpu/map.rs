@@ -42,7 +42,11 @@ fn evaluate<F, T, W, In, const I: usize, const K: usize>(
     let span = (RUN / width).max(1) * width;
     let mut k = coefficients.map(|k| match k {
         Coefficient::Uniform(k) => [k.to::<W>(); RUN],
-        Coefficient::PerColumn(k) => core::array::from_fn(|at| k[at % dim].to()),
+        Coefficient::PerColumn(k) => {
+            let mut run = [W::zero(); RUN];
+            run.chunks_mut(dim).for_each(|row| convert(k, row));
+            run
+        }
     });
     let (mut x, mut y) = ([[W::zero(); RUN]; I], [W::zero(); RUN]);
     for row in (0..size).step_by(span) {

@@ -46,24 +46,35 @@ fn copy<T: Lane>(
     from: (&[T], usize),
     to: (&mut [T], usize),
 ) {
-    let rows = from.0.chunks_exact(from.1).zip(to.0.chunks_exact_mut(to.1));
-    dispatch!(level, simd => for ((from, to), factor) in rows.zip(factors) {
-        for at in (0..to.len()).step_by(lanes::<T, _>(simd)) {
-            let x = load_padded(simd, from.get(at..).unwrap_or_default(), T::zero());
-            store_head::<T, _>(x * factor, &mut to[at..]);
+    dispatch!(level, simd => {
+        let rows = from.0.chunks_exact(from.1).zip(to.0.chunks_exact_mut(to.1));
+        let lanes = lanes::<T, _>(simd);
+        let whole = from.1.min(to.1) / lanes * lanes;
+        for ((from, to), factor) in rows.zip(factors) {
+            for (from, to) in from[..whole].chunks_exact(lanes).zip(to.chunks_exact_mut(lanes)) {
+                store::<T, _>(load(simd, from) * factor, to);
+            }
+            for at in (whole..to.len()).step_by(lanes) {
+                let x = load_padded(simd, from.get(at..).unwrap_or_default(), T::zero());
+                store_head::<T, _>(x * factor, &mut to[at..]);
+            }
         }
     });
 }
 
-/// Zeroes the scores of later keys, or of earlier ones if `reversed`.
+/// Zeroes the scores of later keys, or of earlier ones if `reversed`, in the squares on the diagonal.
 #[inline(never)]
 fn mask<T: Lane>(level: Level, reversed: bool, scores: &mut [Line<T>]) {
-    let sign = if reversed { -1.0 } else { 1.0 };
-    let places: Line<T> = core::array::from_fn(|lane| T::of_f32(sign * lane as f32));
-    dispatch!(level, simd => for (line, &own) in scores.iter_mut().zip(&places) {
+    let places: [T; COLUMNS] = core::array::from_fn(|lane| T::of_f32(lane as f32));
+    dispatch!(level, simd => {
+        let (zero, step) = (splat(simd, T::zero()), T::of_f32(if reversed { -1.0 } else { 1.0 }));
         for at in vectors::<T, _>(simd) {
-            let seen = load(simd, &places[at..]).simd_le(splat(simd, own));
-            store::<T, _>(seen.select(load(simd, &line[at..]), splat(simd, T::zero())), &mut line[at..]);
+            // How far each key comes after the query.
+            let mut ahead = load(simd, &places[at % COLUMNS..]) * step;
+            for line in &mut scores[at - at % COLUMNS..][..COLUMNS] {
+                store::<T, _>(ahead.simd_le(zero).select(load(simd, &line[at..]), zero), &mut line[at..]);
+                ahead -= step;
+            }
         }
     });
 }
