@@ -1,84 +1,62 @@
-"""Trains four kinds of block on TinyStories over three seeds, at equal steps and at equal CPU time.
+"""Trains kinds of block on TinyStories, each with its own tuned rate, and prints a Markdown table of losses.
 
-    python bench/lm_blocks.py [--steps N] [--jobs N] [--data FOLDER] [-- OPTIONS OF lm train]
+    python bench/lm_blocks.py FOLDER [--blocks NAME ...] [--steps N] [--rate RATE] [-- OPTIONS OF lm train]
 
-It prints a Markdown table of validation losses. Every run has one thread, so its CPU time is its time. The runs at
-equal time get the steps that fit into the time of the slowest block, and a whole schedule of that length.
+The folder holds train*.txt and valid*.txt. A block's rate is doubled or halved from 0.004 until the loss of a
+run a fifth as long stops falling. Every run has one thread, so its CPU time is its time.
 """
 
 from __future__ import annotations
 
 import argparse
+import functools
 import json
+import math
 import statistics
-import sys
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from timing import SHARED, program, run
+from timing import program, run
 
-BLOCKS = ["baseline", "yurii", "plain_euler", "presymp_euler"]
-SEEDS = [0, 1, 2]
-
-
-@dataclass
-class Result:
-    """One run, with the CPU time of the whole process."""
-
-    steps: int
-    parameters: int
-    loss: float
-    seconds: float
+SEEDS = [1, 2]
+TUNING_SEED = 0
 
 
-def train(options: list[object], block: str, steps: int, seed: int) -> Result:
-    own = ["--block", block, "--steps", steps, "--save-every", 10**9, "--seed", seed]
-    finished = run(program(), "lm", "train", *options, *own, "--threads", 1, "--device", "cpu", "--json")
-    report = json.loads(finished.output)
-    result = Result(steps, report["parameters"], report["validation_loss"], finished.cpu_seconds)
-    print(block, seed, result, file=sys.stderr, flush=True)
-    return result
+def train(options: list[object], steps: int, seed: int, rate: float) -> dict[str, Any]:
+    """The program's report, with the CPU time of the whole process."""
+    own = ["--steps", steps, "--rate", rate, "--seed", seed, "--save-every", 10**9]
+    command = [program(), "lm", "train", *options, *own, "--threads", 1, "--device", "cpu", "--json"]
+    finished = run(*command, statuses=(0, 3))  # A run that diverges exits with 3.
+    return json.loads(finished.output) | {"seconds": finished.cpu_seconds}
 
 
-def seconds(results: list[Result]) -> float:
-    return statistics.mean(result.seconds for result in results)
-
-
-def cells(results: list[Result]) -> list[str]:
-    losses = [result.loss for result in results]
-    spread = f"{statistics.mean(losses):.3f} ({min(losses):.3f}–{max(losses):.3f})"
-    return [f"{results[0].steps:,}", f"{seconds(results):.0f}", spread]
+def tuned(trial: Callable[[float], dict[str, Any]]) -> float:
+    loss = functools.cache(lambda rate: trial(rate).get("validation_loss") or math.inf)
+    rate = 0.004
+    while (best := min([rate, rate / 2, rate * 2], key=loss)) != rate:
+        rate = best
+    return rate
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--steps", type=int, default=600)
-    parser.add_argument("--jobs", type=int, default=2, help="runs at a time")
-    parser.add_argument("--data", type=Path, default=SHARED / "data" / "tinystories")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--blocks", nargs="+", default=["baseline", "yurii", "plain_euler", "presymp_euler"])
+    parser.add_argument("--steps", type=int, default=10_000)
+    parser.add_argument("--rate", type=float, help="use this rate, and tune none")
     parser.add_argument("options", nargs="*")
-    arguments = parser.parse_args()
-    texts = [arguments.data / f"train_{version}_head.txt" for version in ["v1", "v2"]]
-    options = [*texts, "--valid", arguments.data / "valid_v1_head.txt", *arguments.options]
+    arguments = parser.parse_intermixed_args()
+    texts = [*sorted(arguments.folder.glob("train*.txt")), "--valid", *arguments.folder.glob("valid*.txt")]
 
-    def train_all(steps: dict[str, int]) -> dict[str, list[Result]]:
-        """The blocks take turns, so that a slow spell of the machine favours none."""
-        with ThreadPoolExecutor(arguments.jobs) as pool:
-            runs = {
-                (b, seed): pool.submit(train, options, b, steps[b], seed) for seed in SEEDS for b in steps
-            }
-        return {block: [runs[block, seed].result() for seed in SEEDS] for block in steps}
-
-    equal_steps = train_all(dict.fromkeys(BLOCKS, arguments.steps))
-    budget = max(map(seconds, equal_steps.values()))
-    ratios = {block: budget / seconds(results) for block, results in equal_steps.items()}
-    equal_time = equal_steps | train_all({b: round(arguments.steps * r) for b, r in ratios.items() if r > 1})
-
-    print("| Block | Parameters | Steps | CPU s | Loss at equal steps | Steps | CPU s | Loss at equal time |")
-    print("|---|---|---|---|---|---|---|---|")
-    for block, results in equal_steps.items():
-        row = [f"`{block}`", f"{results[0].parameters:,}", *cells(results), *cells(equal_time[block])]
-        print("|", " | ".join(row), "|", flush=True)
+    print("| Block | Parameters | Rate | CPU s | Loss of each seed |\n|---|---|---|---|---|", flush=True)
+    for block in arguments.blocks:
+        options = [*texts, "--block", block, *arguments.options]
+        rate = arguments.rate or tuned(functools.partial(train, options, arguments.steps // 5, TUNING_SEED))
+        reports = [train(options, arguments.steps, seed, rate) for seed in SEEDS]
+        seconds = statistics.mean(report["seconds"] for report in reports)
+        losses = ", ".join(f"{report['validation_loss']:.3f}" for report in reports)
+        print(f"| `{block}` | {reports[0]['parameters']:,} | {rate:g} | {seconds:.0f} | {losses} |", flush=True)
 
 
 if __name__ == "__main__":
