@@ -27,10 +27,10 @@ cuda_toolkit() {
   toolkit="$cuda_tools/nvidia/cu13"
 }
 
-# python_wheel FOLDER: builds the Python package's wheel there, in the tests' profile, and unpacks it there.
+# python_wheel FOLDER: builds the Python package's wheel there, and unpacks it there.
 # It has kernels, so that the checks of Python and of CUDA share it.
 python_wheel() {
   cuda_toolkit
-  NVCC="$toolkit/bin/nvcc" maturin build --quiet --profile dev --manifest-path bindings/python/Cargo.toml --out "$1"
+  NVCC="$toolkit/bin/nvcc" maturin build --quiet --release --manifest-path bindings/python/Cargo.toml --out "$1"
   pip install --quiet --no-deps --no-compile --disable-pip-version-check --target "$1" "$1"/wasserflow-*-abi3-*.whl
 }

@@ -1,3 +1,3 @@
-# The README's commands.
+# The README's commands, with no CUDA toolkit. The checks of Python and of CUDA make the release build.
 cargo test --locked
-cargo run --locked --release -- sample examples/diabetes.csv --response y
+"${CARGO_TARGET_DIR:-target}/debug/wasserflow" sample examples/diabetes.csv --response y

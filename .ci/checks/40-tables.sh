@@ -2,5 +2,4 @@
 cargo test --locked --test regression -- --ignored real_files
 
 python_env
-cargo build --locked --release
-python tests/regression/check_outputs.py "${CARGO_TARGET_DIR:-target}/release/wasserflow" ../shared/data/regression
+python tests/regression/check_outputs.py "${CARGO_TARGET_DIR:-target}/debug/wasserflow" ../shared/data/regression

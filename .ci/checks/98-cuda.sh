@@ -1,5 +1,4 @@
 # The GPU kernels without a GPU: compiled by nvcc, then run on a CPU stand-in for the driver.
-# It comes late because naming nvcc rebuilds the library that the other checks share.
 if ! command -v g++ >/dev/null || ! command -v make >/dev/null; then
   apt-get update -qq && apt-get install -y -qq g++ make
 fi
@@ -10,11 +9,10 @@ source bench/gpu/programs.sh
 builds="$PWD/target/emulator"
 unset NVCC CUDA_PATH
 
-# A build without nvcc is the default one, so its program is kept for later.
+# The tests' own program is built without nvcc, so it has no kernels.
 mkdir -p "$builds"
-cargo build --locked --release
-cp target/release/wasserflow "$builds/without-kernels"
-NVCC="$toolkit/bin/nvcc" build_programs dev
+cargo test --locked --no-run --test cuda
+NVCC="$toolkit/bin/nvcc" build_programs
 PATH="$toolkit/bin:$PATH" python tests/emulator/disassembly.py "$generated"
 
 emulate() {
@@ -31,7 +29,7 @@ on() {
   grep -q 'ok\. [1-9]' "$builds/report"
 }
 on none "$driver_tests" no_driver
-WASSERFLOW="$builds/without-kernels" on plain "$driver_tests" no_kernels
+WASSERFLOW="$PWD/target/debug/wasserflow" on plain "$driver_tests" no_kernels
 on plain "$driver_tests" library:: stand_in a_gpu_ --skip offsets_past_32_bits
 on plain "$operator_tests" cuda_ gpu:: --skip on_gpu::
 PROPTEST_CASES=12 on plain "$operator_tests" on_gpu::

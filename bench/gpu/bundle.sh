@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source bench/gpu/programs.sh
-build_programs release
+build_programs
 rm -rf target/gpu-wheel
 maturin build --release --manifest-path bindings/python/Cargo.toml --out target/gpu-wheel
 archive_programs target/gpu-check target/gpu-wheel/*.whl

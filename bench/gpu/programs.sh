@@ -1,11 +1,11 @@
 # Builds and bundles the programs of the GPU check. Source it from the repository's root.
 # shellcheck shell=bash
 
-# build_programs PROFILE: sets operator_tests, driver_tests, derivative_tests, gpu_bench and program to
-# executables, and generated to the folder that holds the compiled kernels.
+# build_programs: sets operator_tests, driver_tests, derivative_tests, gpu_bench and program to executables,
+# and generated to the folder that holds the compiled kernels. They share their library with the wheel.
 build_programs() {
   local messages
-  messages=$(cargo build --locked --profile "$1" --message-format=json-render-diagnostics \
+  messages=$(cargo build --locked --release -p wasserflow -p wasserflow-python --message-format=json-render-diagnostics \
     --bin wasserflow --test operators --test cuda --test derivatives --bench gpu)
   executable() { sed -n "/\"name\":\"$1\"/s/.*\"executable\":\"\([^\"]*\)\".*/\1/p" <<<"$messages"; }
   operator_tests=$(executable operators) driver_tests=$(executable cuda)
