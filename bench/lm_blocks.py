@@ -56,7 +56,9 @@ def main() -> None:
         reports = [train(options, arguments.steps, seed, rate) for seed in SEEDS]
         seconds = statistics.mean(report["seconds"] for report in reports)
         losses = ", ".join(f"{report['validation_loss']:.3f}" for report in reports)
-        print(f"| `{block}` | {reports[0]['parameters']:,} | {rate:g} | {seconds:.0f} | {losses} |", flush=True)
+        print(
+            f"| `{block}` | {reports[0]['parameters']:,} | {rate:g} | {seconds:.0f} | {losses} |", flush=True
+        )
 
 
 if __name__ == "__main__":

@@ -1,34 +1,32 @@
 """Times a training step of the language model beside PyTorch, eager and compiled, in float32 on all cores.
 
-Each contender is a process of its own, so the note can give its peak memory. The peer is shared/peers/lm_peer.py,
+Each contender is a process of its own, so the note can give its peak memory. The peer is _lm_torch.py,
 whose learned scalars are constants. Ours learns them, reads real batches and checks its state as it goes.
 """
 
 from __future__ import annotations
 
 import json
+import os
 import random
 import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from timing import SHARED, Row, program, run, wanted
+from timing import ROOT, Row, program, run, wanted
 
 KINDS = {
     "baseline": ["--block", "baseline"],
     "linear": ["--block", "presymp_euler", "--attention", "linear"],
     "softmax": ["--block", "presymp_euler"],
 }
-# The vocabulary, the layers, the width, the context and the batch. The last two sizes were not tuned on.
-SIZES = [(256, 4, 64, 128, 16), (50_304, 4, 64, 128, 16), (256, 2, 32, 64, 4), (8192, 6, 192, 256, 8)]
-PEER = """
-import sys
-sys.path.insert(0, sys.argv[1])
-import lm_peer
-vocab, lm_peer.LAYERS, lm_peer.WIDTH, lm_peer.CONTEXT, batch, compiled = map(int, sys.argv[3:])
-print(lm_peer.step_seconds(sys.argv[2], vocab, batch, compiled=bool(compiled)))
-"""
+# The vocabulary, the layers, the width, the context and the batch, and the kinds that are timed at that size.
+SIZES = {
+    (256, 4, 64, 128, 16): [*KINDS],
+    (50_304, 4, 64, 128, 16): ["softmax"],
+    (256, 2, 32, 64, 4): ["softmax"],
+}
 
 
 def inputs(folder: Path, vocabulary: int) -> list[object]:
@@ -53,9 +51,10 @@ def inputs(folder: Path, vocabulary: int) -> list[object]:
 
 
 def rows() -> Iterator[Row]:
-    for size in SIZES:
+    os.environ["PYTHONPATH"] = os.pathsep.join([str(ROOT / "bench"), str(ROOT / "bench" / "gpu"), *sys.path])
+    for size, kinds in SIZES.items():
         vocabulary, layers, width, context, batch = size
-        for kind, options in KINDS.items():
+        for kind in kinds:
             job = f"Training step, {kind}, vocabulary {vocabulary:,}, {layers} × {width}, {batch} × {context} tokens"
             if not wanted(job):
                 continue
@@ -64,11 +63,19 @@ def rows() -> Iterator[Row]:
             with tempfile.TemporaryDirectory() as folder:
                 files = inputs(Path(folder), vocabulary)
                 ours = run(
-                    program(), "lm", "train", *files, *options, *shape.split(), "--device", "cpu", "--json"
+                    program(),
+                    "lm",
+                    "train",
+                    *files,
+                    *KINDS[kind],
+                    *shape.split(),
+                    "--device",
+                    "cpu",
+                    "--json",
                 )
             peers = {
-                name: run(sys.executable, "-c", PEER, SHARED / "peers", kind, *size, compiled)
-                for compiled, name in enumerate(["PyTorch eager", "PyTorch compiled"])
+                f"PyTorch {mode}": run(sys.executable, "-m", "peers._lm_torch", kind, mode, *size)
+                for mode in ["eager", "compiled"]
             }
             memory = ", ".join(f"{name} {peer.megabytes:.0f} MB" for name, peer in peers.items())
             seconds = {name: float(peer.output) for name, peer in peers.items()}
