@@ -27,8 +27,8 @@ def train(options: list[object], steps: int, seed: int, rate: float) -> dict[str
     """The program's report, with the CPU time of the whole process."""
     own = ["--steps", steps, "--rate", rate, "--seed", seed, "--save-every", 10**9]
     command = [program(), "lm", "train", *options, *own, "--threads", 1, "--device", "cpu", "--json"]
-    finished = run(*command, statuses=(0, 3))  # A run that diverges exits with 3.
-    return json.loads(finished.output) | {"seconds": finished.cpu_seconds}
+    finished = run(*command, statuses=(0, 3))  # A run that diverges exits with 3, and has no report.
+    return json.loads(finished.output or "{}") | {"seconds": finished.cpu_seconds}
 
 
 def tuned(trial: Callable[[float], dict[str, Any]]) -> float:
@@ -55,9 +55,9 @@ def main() -> None:
         rate = arguments.rate or tuned(functools.partial(train, options, arguments.steps // 5, TUNING_SEED))
         reports = [train(options, arguments.steps, seed, rate) for seed in SEEDS]
         seconds = statistics.mean(report["seconds"] for report in reports)
-        losses = ", ".join(f"{report['validation_loss']:.3f}" for report in reports)
+        losses = ", ".join(f"{report.get('validation_loss', math.nan):.3f}" for report in reports)
         print(
-            f"| `{block}` | {reports[0]['parameters']:,} | {rate:g} | {seconds:.0f} | {losses} |", flush=True
+            f"| `{block}` | {max(report.get('parameters', 0) for report in reports):,} | {rate:g} | {seconds:.0f} | {losses} |", flush=True
         )
 
 
