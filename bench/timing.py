@@ -78,8 +78,9 @@ def run(*command: object, statuses: tuple[int, ...] = (0,)) -> Finished:
 
 @functools.cache
 def _executable(kind: str, name: str) -> str:
-    # Only one benchmark needs the feature, but this way all share one build of the library.
-    command = ["cargo", "build", "-q", "--release", "--features=nuts-rs", f"--{kind}", name]
+    # Only one benchmark needs the feature, but with it and both packages all share one build of the library.
+    command = ["cargo", "build", "-q", "--release", "--features=wasserflow/nuts-rs", f"--{kind}", name]
+    command += ["-p", "wasserflow", "-p", "wasserflow-python"]
     command += ["--message-format=json-render-diagnostics", "--manifest-path", str(ROOT / "Cargo.toml")]
     messages = map(json.loads, run(*command).output.splitlines())
     return next(m["executable"] for m in messages if m.get("target", {}).get("kind") == [kind])
