@@ -2,6 +2,8 @@
 //! and Sinkhorn scaling on fine grids, in NumPy.
 
 use crate::solve_text;
+use std::f64::consts::TAU;
+use wasserflow::control::Policy;
 
 /// The keys of each problem are parted by semicolons.
 #[track_caller]
@@ -122,8 +124,47 @@ fn a_separable_quartic_holds_in_twenty_variables() {
     assert_costs(3e-3, &[(&text, 3.382706)]);
 }
 
+/// The cost of a swarm's own paths, with its density from finite differences of the map, so that
+/// the seam where its halves join is paid for.
+fn cost_round_the_disc(policy: &Policy) -> f64 {
+    const COUNT: usize = 1 << 14;
+    const NUDGE: f64 = 1e-7;
+    let sunflower = |i: usize| {
+        let radius = (-0.4 * ((i as f64 + 0.5) / COUNT as f64).ln()).sqrt();
+        let (sin, cos) = (TAU * 0.618_033_988_749_895 * i as f64).sin_cos();
+        let (x, y) = (radius * cos, radius * sin - 3.0);
+        [x, y, x + NUDGE, y, x, y + NUDGE]
+    };
+    let starts = Vec::from_iter((0..COUNT).flat_map(sunflower));
+    let (paths, h) = (policy.apply(&starts).unwrap(), 1.0 / policy.steps as f64);
+    let log_normal =
+        |x: &[f64], mean: f64| -(x[0].powi(2) + (x[1] - mean).powi(2)) / 0.4 - (TAU * 0.2).ln();
+    let cost = |i: usize| {
+        let at = |k: usize| &paths[k * starts.len() + 6 * i..][..6];
+        let log = |k: usize| {
+            let x = at(k);
+            let area = (x[2] - x[0]) * (x[5] - x[1]) - (x[3] - x[1]) * (x[4] - x[0]);
+            log_normal(at(0), -3.0) - (area / NUDGE / NUDGE).abs().ln()
+        };
+        let step = |k: usize| {
+            let (from, to) = (at(k), at(k + 1));
+            let disc = |n: u8| {
+                let [x, y] =
+                    [0, 1].map(|j| from[j] + (f64::from(n) + 0.5) / 4.0 * (to[j] - from[j]));
+                100.0 / (1.0 + (10.0 * (x * x + y * y - 1.0)).exp())
+            };
+            ((to[0] - from[0]).powi(2) + (to[1] - from[1]).powi(2)) / (2.0 * h)
+                + h * (0..4).map(disc).sum::<f64>() / 4.0
+                + h * 0.05 * (log(k) + log(k + 1))
+        };
+        (0..policy.steps).map(step).sum::<f64>()
+            + 10.0 * (log(policy.steps) - log_normal(at(policy.steps), 3.0))
+    };
+    (0..COUNT).map(cost).sum::<f64>() / COUNT as f64
+}
+
 #[test]
-#[ignore = "takes five seconds"]
+#[ignore = "takes half a minute of one core"]
 fn a_swarm_splits_round_a_disc() {
     let solution = solve_text(
         "variables = ['x', 'y']
@@ -132,12 +173,18 @@ fn a_swarm_splits_round_a_disc() {
         running_cost = '100*sigmoid(10*(1 - x^2 - y^2))'
         entropy_weight = 0.1",
     );
+    assert_eq!(solution.distrust, None);
     assert!(
-        solution.trusted() && (solution.cost - 19.503).abs() < 0.08,
+        (solution.cost / 19.503 - 1.0).abs() < 8e-3,
         "{}",
         solution.cost
     );
-    assert!(solution.notes[0].contains("seams"));
+    let real = cost_round_the_disc(&solution.policy);
+    assert!(
+        (solution.cost - real).abs() < 0.05,
+        "{} is not {real}",
+        solution.cost
+    );
     let paths = solution.policy.apply(&[-0.2, -3.0, 0.2, -3.0]).unwrap();
     let halfway = &paths[4 * (solution.policy.steps / 2)..];
     assert!(halfway[0] < -1.0 && halfway[2] > 1.0);

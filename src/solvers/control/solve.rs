@@ -145,7 +145,6 @@ fn solve(
     {
         notes.push("initial: with diffusion, a network steers a mixture of Gaussians that is fitted to the samples".into());
     }
-    notes.extend(tally.note());
     let finest = blocks
         .iter()
         .map(|block| block.law.times().len() - 1)

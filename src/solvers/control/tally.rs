@@ -65,8 +65,6 @@ pub(crate) struct Tally {
     pub energy: f64,
     /// What the running cost between the nodes adds to its trapezoid rule.
     pub between: f64,
-    /// What the density adds to the cost at scales finer than a lattice resolves.
-    pub seams: f64,
     /// What a well or a route that the policy does not use would save. The gap is no less.
     pub missed: f64,
     pub flaw: Option<Flaw>,
@@ -95,7 +93,6 @@ impl Tally {
             gap: total(|tally| tally.gap),
             energy: total(|tally| tally.energy),
             between: total(|tally| tally.between),
-            seams: total(|tally| tally.seams),
             missed: total(|tally| tally.missed),
             flaw: tallies.clone().find_map(|tally| tally.flaw),
             ..Self::default()
@@ -111,17 +108,6 @@ impl Tally {
             sum.iterations += own.iterations;
         }
         sum
-    }
-
-    /// What the user should know of the cost, though it is trusted.
-    pub(super) fn note(&self) -> Option<String> {
-        (self.seams > AIM * scale(self.cost, self.energy)).then(|| {
-            format!(
-                "the population tears or joins along seams that are thinner than the policy resolves. \
-                 The cost is that of its density smoothed across them; unsmoothed, it is about {:.2e} more",
-                self.seams
-            )
-        })
     }
 
     /// Records a saving that the policy misses.

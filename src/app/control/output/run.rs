@@ -37,9 +37,9 @@ struct Description {
 #[derive(Serialize, Deserialize)]
 struct Finished {
     shape: Shape,
-    /// The bits of the cost, its error, the gap, the energy, the costs between nodes and in seams,
-    /// and the missed saving. JSON has no number for one that is not finite.
-    numbers: [u64; 7],
+    /// The bits of the cost, its error, the gap, the energy, and the cost between nodes and the missed saving. JSON has no
+    /// number for one that is not finite.
+    numbers: [u64; 6],
     flaw: Option<Flaw>,
     iterations: u64,
     history: Vec<Record>,
@@ -143,7 +143,6 @@ impl<'a> Run<'a> {
                 tally.gap,
                 tally.energy,
                 tally.between,
-                tally.seams,
                 tally.missed,
             ]
             .map(f64::to_bits),
@@ -175,8 +174,7 @@ impl<'a> Run<'a> {
 fn decode(file: Checkpoint) -> Result<Found<State>, checkpoint::Error> {
     let (described, mut state): (Description, _) = (file.metadata()?, State::default());
     for (index, block) in described.finished.into_iter().enumerate() {
-        let [cost, cost_error, gap, energy, between, seams, missed] =
-            block.numbers.map(f64::from_bits);
+        let [cost, cost_error, gap, energy, between, missed] = block.numbers.map(f64::from_bits);
         let Finished {
             flaw,
             iterations,
@@ -189,7 +187,6 @@ fn decode(file: Checkpoint) -> Result<Found<State>, checkpoint::Error> {
             gap,
             energy,
             between,
-            seams,
             missed,
             flaw,
             iterations,

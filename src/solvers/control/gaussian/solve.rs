@@ -319,7 +319,6 @@ pub(in crate::solvers::control) fn solve(
             gap,
             energy,
             between: real - discrete,
-            seams: 0.0,
             missed: 0.0,
             flaw: (!cost.is_finite()).then_some(Flaw::NotFinite),
             iterations: counter.count,

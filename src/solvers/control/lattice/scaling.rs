@@ -434,10 +434,10 @@ impl<'a> Lattice<'a> {
             }
             let leaving = self.table([k, k], &slice.ahead, maximum);
             match maximum {
-                Maximum::Soft => leaving.joined(
-                    &self.table([k + 1, k], &self.arrival(k + 1, maximum), maximum),
-                    h,
-                ),
+                Maximum::Soft => {
+                    let arriving = self.table([k + 1, k], &self.arrival(k + 1, maximum), maximum);
+                    leaving.joined(&arriving, h).sharpened()
+                }
                 Maximum::Hard => leaving,
             }
         };

@@ -299,11 +299,7 @@ pub(super) fn simulate(
     };
     Ok(Measured {
         excess: over_groups(|sums| sums.excess).0 + departures,
-        error: if work.is_patient() {
-            error.hypot(ripples_error)
-        } else {
-            error
-        },
+        error: error.hypot(ripples_error),
         between: over_groups(|sums| sums.between).0,
         corners: over_groups(|sums| sums.corners).0,
         ripples: (ripples - departures.max(0.0)).clamp(0.0, f64::MAX),

@@ -21,12 +21,12 @@ const MOST_NODES: f64 = 8e6;
 const MOST_STEPS: usize = 4096;
 /// More lattices than any run that settles was seen to need.
 const MOST_LATTICES: usize = 48;
-/// Where a population tears or joins with no noise, a law on a grid leaves a seam a cell wide. It
-/// costs entropy in proportion to that width, though the slightest blur would close it. Once a run
-/// is no longer brief, ripples up to this share of the scale are put down to that, with a note.
+/// Where a population tears or joins with no noise, a law on a grid leaves a seam a cell wide, which
+/// costs entropy. Cooling narrows it for half the work of more steps. Ripples up to this share of the
+/// scale are taken for seams, and larger ones for steps that are too long.
 const SEAMS: f64 = 0.03;
 /// The fewest and the most particles that judge a law.
-const PARTICLES: [usize; 2] = [2048, 32768];
+const PARTICLES: [usize; 2] = [2048, 65536];
 
 /// The shape of the problem's kinetic cost, if a lattice can take the problem.
 fn shape(problem: &Problem<'_>) -> Option<Kinetic> {
@@ -56,8 +56,6 @@ struct Level {
     bound: f64,
     /// The cost without any ripples.
     smoothed: f64,
-    /// The ripples that `cost` leaves out.
-    seams: f64,
     /// The parts of the gap that more steps, and a lower temperature, would close.
     gaps: [f64; 2],
 }
@@ -113,14 +111,7 @@ fn judge(
     let mut levels = Vec::new();
     for law in laws {
         let measured = simulate(lattice, (&law, &value), (start, particles), work)?;
-        let allowed = SEAMS * scale(bound, problem.energy(measured.kinetic));
-        let seams = if work.is_patient() {
-            0.0
-        } else {
-            measured.ripples.min(allowed)
-        };
-        let counted = measured.ripples - seams;
-        let unexplained = measured.excess.abs() + counted;
+        let unexplained = measured.excess.abs() + measured.ripples;
         let (between, gaps) = match problem.steps {
             Some(_) => (0.0, [0.0, unexplained]),
             None => {
@@ -131,8 +122,11 @@ fn judge(
                     false if problem.is_noisy() => [timing + 0.5 * unexplained, 0.5 * unexplained],
                     // A law that strays by more than the temperature explains has too long steps.
                     false => {
-                        let warmth =
-                            unexplained.min(2.0 * problem.dim() as f64 * lattice.plan.temperature);
+                        let seams = SEAMS * scale(bound, problem.energy(measured.kinetic));
+                        let warmth = unexplained.min(
+                            2.0 * problem.dim() as f64 * lattice.plan.temperature
+                                + measured.ripples.min(seams),
+                        );
                         [timing + unexplained - warmth, warmth]
                     }
                 };
@@ -141,9 +135,8 @@ fn judge(
         };
         levels.push(Level {
             law,
-            cost: bound + measured.excess + between + counted,
+            cost: bound + measured.excess + between + measured.ripples,
             smoothed: bound + measured.excess + between,
-            seams,
             error: measured.error.hypot(bound_error),
             bound,
             gaps,
@@ -267,12 +260,11 @@ pub(in crate::solvers::control) fn solve(
             gap: if is_cramped { f64::INFINITY } else { gap },
             energy,
             between: level.measured.between,
-            seams: level.seams,
             flaw: (!level.cost.is_finite()).then_some(Flaw::NotFinite),
             ..Tally::default()
         };
         let doubt = |tally: &Tally| (tally.gap + tally.cost_error).min(f64::MAX);
-        let is_done = doubt(&tally) <= aim;
+        let is_done = doubt(&tally) <= aim || (work.is_long() && tally.distrust(None).is_none());
         if level.law.is_sound(dim)
             && best
                 .as_ref()
@@ -330,6 +322,10 @@ pub(in crate::solvers::control) fn solve(
             particles = (wanted.min(1e9) as usize)
                 .next_power_of_two()
                 .clamp(particles, PARTICLES[1]);
+        }
+        // Beside a large lattice particles are cheap, and their error may decide the verdict.
+        if work.is_long() {
+            particles = PARTICLES[1];
         }
         tolerance = 0.02 * aim.max(0.1 * own);
         work.counter.fraction = Some((aim / gap).sqrt()).filter(|share| *share <= 1.0);

@@ -122,6 +122,25 @@ impl Table {
         }
         self
     }
+
+    /// The table less the blur that it has from central differences and from interpolation, which
+    /// would widen the gap where a population that was torn joins again.
+    pub fn sharpened(mut self) -> Self {
+        /// The share of the second difference. Those two add a sixth and a twelfth, but taking it
+        /// all off overshoots at an edge that is not resolved.
+        const BLUR: f32 = 0.2;
+        let (dim, blurred) = (self.grid.dim(), self.velocities.clone());
+        for (a, axis) in self.grid.0.iter().enumerate() {
+            let stride = dim * self.grid.stride(a);
+            self.grid.each(a, |node, i| {
+                for at in (node * dim..(node + 1) * dim).filter(|_| 0 < i && i + 1 < axis.count) {
+                    let bend = blurred[at - stride] - 2.0 * blurred[at] + blurred[at + stride];
+                    self.velocities[at] -= BLUR * bend;
+                }
+            });
+        }
+        self
+    }
 }
 
 /// A table for each step, whose velocity is held through that step, or else a table for each of

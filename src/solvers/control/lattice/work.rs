@@ -9,6 +9,9 @@ const MOST_WORK: f64 = 1.2e9;
 /// About a second.
 const BRIEF_WORK: f64 = 2e7;
 
+/// About five seconds.
+const LONG_WORK: f64 = 1e8;
+
 pub(super) struct Work<'a, 'm> {
     /// It counts sweeps.
     pub counter: &'a mut Counter<'m>,
@@ -28,6 +31,11 @@ impl Work<'_, '_> {
     /// Whether the run is still short enough to aim for more than it needs to be trusted.
     pub fn is_patient(&self) -> bool {
         self.outputs < BRIEF_WORK
+    }
+
+    /// Whether the run is so long that it should end as soon as it can be trusted.
+    pub fn is_long(&self) -> bool {
+        self.outputs > LONG_WORK
     }
 
     /// Whether only the last sweep of a lattice is left.
