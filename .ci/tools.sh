@@ -2,6 +2,8 @@
 # shellcheck shell=bash
 export TOOLS="${WASSERFLOW_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/wasserflow}"
 mkdir -p "$TOOLS"
+# The public data sets of docs/validation.md, each in a folder of its own.
+DATA="${WASSERFLOW_DATA:-$PWD/../shared/data}"
 # Every check has the same PATH, since a new one makes cargo look for nvcc and build again.
 export PATH="$TOOLS/python/bin:$PATH"
 

@@ -56,9 +56,8 @@ def main() -> None:
         reports = [train(options, arguments.steps, seed, rate) for seed in SEEDS]
         seconds = statistics.mean(report["seconds"] for report in reports)
         losses = ", ".join(f"{report.get('validation_loss', math.nan):.3f}" for report in reports)
-        print(
-            f"| `{block}` | {max(report.get('parameters', 0) for report in reports):,} | {rate:g} | {seconds:.0f} | {losses} |", flush=True
-        )
+        size = max(report.get("parameters", 0) for report in reports)
+        print(f"| `{block}` | {size:,} | {rate:g} | {seconds:.0f} | {losses} |", flush=True)
 
 
 if __name__ == "__main__":

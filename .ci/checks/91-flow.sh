@@ -1,2 +1,2 @@
 # Generative flows: a short run on MNIST, which is not part of the repository.
-MNIST="$PWD/../shared/data/mnist" cargo test --locked --test flow -- --ignored --nocapture a_short_run
+MNIST="$DATA/mnist" cargo test --locked --test flow -- --ignored --nocapture a_short_run

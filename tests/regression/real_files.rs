@@ -4,10 +4,15 @@ use crate::{assert_mentions, design, resave::resavings};
 use wasserflow::monitor::Silent;
 use wasserflow::regression::Settings;
 
+fn read(file: &str) -> Vec<u8> {
+    let folder = std::env::var("TABLES").expect("TABLES names the folder of public tables");
+    std::fs::read(format!("{folder}/{file}")).unwrap()
+}
+
 /// Fits the file, and checks that each re-saving gives the same design. Returns the rows used,
 /// the rows left out, the predictors, and the sum of the response.
 fn check(file: &str, separator: char, settings: &Settings) -> (usize, usize, usize, f64) {
-    let text = std::fs::read_to_string(format!("../shared/data/regression/{file}")).unwrap();
+    let text = String::from_utf8(read(file)).unwrap();
     let found = design(&text, settings).unwrap();
     let cells = |line: &str| {
         line.split(separator)
@@ -38,7 +43,7 @@ fn check(file: &str, separator: char, settings: &Settings) -> (usize, usize, usi
 // The expected figures are from pandas.
 
 #[test]
-#[ignore = "needs the public data sets in ../shared/data"]
+#[ignore = "needs the public tables that TABLES names"]
 fn wine_quality() {
     assert_eq!(
         check("winequality-red.csv", ';', &Settings::new("quality")),
@@ -47,7 +52,7 @@ fn wine_quality() {
 }
 
 #[test]
-#[ignore = "needs the public data sets in ../shared/data"]
+#[ignore = "needs the public tables that TABLES names"]
 fn student_performance() {
     assert_eq!(
         check("student-mat.csv", ';', &Settings::new("G3")),
@@ -56,10 +61,10 @@ fn student_performance() {
 }
 
 #[test]
-#[ignore = "needs the public data sets in ../shared/data"]
+#[ignore = "needs the public tables that TABLES names"]
 fn air_quality() {
     let (file, mut settings) = ("AirQualityUCI-resaved.csv", Settings::new("C6H6(GT)"));
-    let bytes = std::fs::read(format!("../shared/data/regression/{file}")).unwrap();
+    let bytes = read(file);
     let undated = Settings {
         drop: vec!["Date,Time".into()],
         ..settings.clone()

@@ -4,8 +4,8 @@
 //! the scales of their priors given those. Every move leaves the posterior invariant, so what the
 //! warm-up learns affects the speed alone.
 //!
-//! The spread between batches of draws gives the Monte Carlo errors. The largest of many estimated
-//! errors overstates the truth, so the goals widen a little with the number of parameters.
+//! The autocovariances of each chain's draws give the Monte Carlo errors. The largest of many
+//! estimated errors overstates the truth, so the goals widen a little with the number of parameters.
 
 mod chain;
 mod coordinates;

@@ -143,11 +143,11 @@ impl Search {
                 .map(|&[a, b]| moments[a].loss() + moments[b].loss());
             Vec::from_iter(losses.zip(fits))
         });
-        let better = |((&[a, b], one), other): ((&[usize; 2], (f64, Option<Child>)), (f64, _))| {
+        let both_ways = pairs.iter().zip(straight).zip(reversed);
+        let children = Vec::from_iter(both_ways.filter_map(|((&[a, b], one), other)| {
             let (loss, child) = if other.0 < one.0 { other } else { one };
             child.filter(|_| loss < self.moments[a].loss() + self.moments[b].loss())
-        };
-        let children = Vec::from_iter(pairs.iter().zip(straight).zip(reversed).filter_map(better));
+        }));
         (!children.is_empty()).then(|| Centring::new(None, children))
     }
 
