@@ -436,7 +436,7 @@ impl<'a> Lattice<'a> {
             match maximum {
                 Maximum::Soft => {
                     let arriving = self.table([k + 1, k], &self.arrival(k + 1, maximum), maximum);
-                    leaving.joined(&arriving, h).sharpened()
+                    leaving.joined(&arriving, h).sharpened(h)
                 }
                 Maximum::Hard => leaving,
             }
