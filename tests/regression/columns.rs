@@ -259,6 +259,19 @@ fn a_row_that_looks_like_totals_can_be_kept() {
 }
 
 #[test]
+fn subtotals_before_or_after_their_rows_are_refused() {
+    let table = |rows: &str| format!("group,x,y\n{}\n", rows.replace(' ', "\n"));
+    let read = |rows| design(table(rows), &Settings::new("y"));
+    let after = "a,1,2 b,2,5 Subtotal,7,7 a,3,1 b,4,8 Subtotal,5,9 a,8,3 b,6,4";
+    assert_mentions(read(after).unwrap_err(), &["line 4", "line 7", "subtotals"]);
+    let before = "Total,1,7 a,1,2 b,1,5 Total,2,9 a,2,1 b,2,8 Total,3,7 a,3,3 b,3,4";
+    assert_mentions(read(before).unwrap_err(), &["line 2", "line 5", "line 8"]);
+    let seasons =
+        "spring,1,2 fall,2,5 summer,7,7 spring,3,1 fall,4,8 summer,5,6 spring,8,3 fall,6,4";
+    assert_eq!(read(seasons).unwrap().response().len(), 8);
+}
+
+#[test]
 fn a_word_that_starts_like_a_month_is_no_date() {
     let text = with_column("site", |row| ["Marine 12", "Market 10"][row % 2].into());
     assert_eq!(
