@@ -436,7 +436,12 @@ impl<'a> Lattice<'a> {
             match maximum {
                 Maximum::Soft => {
                     let arriving = self.table([k + 1, k], &self.arrival(k + 1, maximum), maximum);
-                    leaving.joined(&arriving, h).sharpened(h)
+                    let joined = leaving.joined(&arriving, h);
+                    // Steps that the problem fixes can be so long that sharpening would fold them.
+                    match self.problem.steps {
+                        Some(_) => joined,
+                        None => joined.sharpened(),
+                    }
                 }
                 Maximum::Hard => leaving,
             }

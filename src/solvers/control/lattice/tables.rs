@@ -124,9 +124,8 @@ impl Table {
     }
 
     /// The table less the blur that it has from central differences and from interpolation, which
-    /// would widen the gap where a population that was torn joins again. Nodes still end a step of
-    /// length `h` in their order.
-    pub fn sharpened(mut self, h: f64) -> Self {
+    /// would widen the gap where a population that was torn joins again.
+    pub fn sharpened(mut self) -> Self {
         /// The share of the second difference. Those two add a sixth and a twelfth, but taking it
         /// all off overshoots at an edge that is not resolved.
         const BLUR: f32 = 0.2;
@@ -138,19 +137,6 @@ impl Table {
                     let bend = blurred[at - stride] - 2.0 * blurred[at] + blurred[at + stride];
                     self.velocities[at] -= BLUR * bend;
                 }
-            });
-        }
-        for (a, axis) in self.grid.0.iter().enumerate() {
-            let (stride, crossing) = (dim * self.grid.stride(a), (axis.step / h) as f32);
-            // A node may take a third of the room between its end and its neighbour's.
-            let room =
-                |left: usize| (crossing + blurred[left + stride] - blurred[left]).max(0.0) / 3.0;
-            self.grid.each(a, |node, i| {
-                let at = node * dim + a;
-                let behind = if i > 0 { room(at - stride) } else { 0.0 };
-                let ahead = if i + 1 < axis.count { room(at) } else { 0.0 };
-                let change = self.velocities[at] - blurred[at];
-                self.velocities[at] = blurred[at] + change.clamp(-behind, ahead);
             });
         }
         self
