@@ -17,6 +17,11 @@ const REGISTERS: usize = 8;
 /// Partial sums kept for each entry of the gradient: the widest vector.
 const LANES: usize = 8;
 
+/// Numbers that start a cache line, so that no vector of them straddles two.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Aligned<const N: usize>([f64; N]);
+
 /// All but the predictors of a panel. Rows past the last have no weight.
 #[derive(Clone, Default)]
 struct Responses {
@@ -35,7 +40,7 @@ pub(super) struct Table {
     /// Those, and the levels that `codes` stand for.
     pub width: usize,
     /// Each panel's columns.
-    cells: Vec<[f64; PANEL]>,
+    cells: Vec<Aligned<PANEL>>,
     /// Each row's level of the largest factor, if that is kept apart.
     pub codes: Vec<u32>,
     responses: Vec<Responses>,
@@ -57,7 +62,7 @@ pub(super) struct Point {
     pub eta: Vec<f64>,
     /// The derivative of each row's loss.
     pub slopes: Vec<f64>,
-    sums: Vec<[f64; LANES]>,
+    sums: Vec<Aligned<LANES>>,
 }
 
 impl Point {
@@ -72,7 +77,7 @@ impl Point {
             gradient: vec![0.0; width],
             eta: vec![0.0; rows],
             slopes: vec![0.0; rows],
-            sums: vec![[0.0; LANES]; dense],
+            sums: vec![Aligned([0.0; LANES]); dense],
         }
     }
 }
@@ -88,24 +93,25 @@ impl Table {
         let (rows, terms) = (model.rows(), model.terms);
         let panels = rows.div_ceil(PANEL);
         let (mut cells, mut responses) = (
-            vec![[0.0; PANEL]; panels * dense],
+            vec![Aligned([0.0; PANEL]); panels * dense],
             vec![Responses::default(); panels],
         );
-        let fill = |(panel, (cells, responses)): (usize, (&mut [[f64; PANEL]], &mut Responses))| {
-            let (mut values, mut square) = (vec![0.0; dense], 0.0_f64);
-            for (i, row) in (panel * PANEL..rows).take(PANEL).enumerate() {
-                load(row, &mut values);
-                (cells.iter_mut().zip(&values)).for_each(|(column, &x)| column[i] = x);
-                square = square.max(dot(&values, &values));
-                responses.weight[i] = terms.weight(row);
-                responses.response[i] = model.response[row];
-                responses.trials[i] = terms.trials(row);
-                if !model.family.has_sigma() {
-                    responses.offset[i] = terms.offset(row);
+        let fill =
+            |(panel, (cells, responses)): (usize, (&mut [Aligned<PANEL>], &mut Responses))| {
+                let (mut values, mut square) = (vec![0.0; dense], 0.0_f64);
+                for (i, row) in (panel * PANEL..rows).take(PANEL).enumerate() {
+                    load(row, &mut values);
+                    (cells.iter_mut().zip(&values)).for_each(|(column, &x)| column.0[i] = x);
+                    square = square.max(dot(&values, &values));
+                    responses.weight[i] = terms.weight(row);
+                    responses.response[i] = model.response[row];
+                    responses.trials[i] = terms.trials(row);
+                    if !model.family.has_sigma() {
+                        responses.offset[i] = terms.offset(row);
+                    }
                 }
-            }
-            square
-        };
+                square
+            };
         let work = cells.par_chunks_mut(dense).zip(&mut responses).enumerate();
         let square = work.with_min_len(256).map(fill).reduce(|| 0.0, f64::max);
 
@@ -139,7 +145,7 @@ impl Table {
     /// Writes a row's dense columns.
     pub fn load(&self, row: usize, out: &mut [f64]) {
         let columns = &self.cells[row / PANEL * self.dense..][..self.dense];
-        (out.iter_mut().zip(columns)).for_each(|(out, column)| *out = column[row % PANEL]);
+        (out.iter_mut().zip(columns)).for_each(|(out, column)| *out = column.0[row % PANEL]);
     }
 
     /// The weight of a row.
@@ -159,7 +165,7 @@ impl Table {
         } = point;
         let ((phi, effects), losses) = (phi.split_at(self.dense), Losses::new(self.family, scales));
         let (gradient, level_sums) = gradient.split_at_mut(self.dense);
-        sums.fill([0.0; LANES]);
+        sums.fill(Aligned([0.0; LANES]));
         level_sums.fill(0.0);
         point.loss = dispatch!(Level::new(), simd => {
             let (mut loss, mut codes) = (0.0, self.codes.chunks(PANEL));
@@ -175,7 +181,8 @@ impl Table {
             }
             loss
         });
-        (gradient.iter_mut().zip(&point.sums)).for_each(|(entry, sums)| *entry = sums.iter().sum());
+        (gradient.iter_mut().zip(&point.sums))
+            .for_each(|(entry, sums)| *entry = sums.0.iter().sum());
     }
 
     /// The loss at `factor` times these linear predictors.
@@ -272,11 +279,11 @@ impl Table {
 
 /// Writes `Σ_j φ_j x_j` for the rows of a panel.
 #[inline(always)]
-fn combine<S: Simd>(simd: S, columns: &[[f64; PANEL]], phi: &[f64], eta: &mut [f64; PANEL]) {
+fn combine<S: Simd>(simd: S, columns: &[Aligned<PANEL>], phi: &[f64], eta: &mut [f64; PANEL]) {
     let lanes = Vector::<f64, S>::LEN;
     for first in (0..PANEL).step_by(REGISTERS * lanes) {
         let (mut sums, count) = ([splat(simd, 0.0); REGISTERS], REGISTERS.min(PANEL / lanes));
-        for (column, &phi) in columns.iter().zip(phi) {
+        for (Aligned(column), &phi) in columns.iter().zip(phi) {
             for (k, sum) in sums.iter_mut().enumerate().take(count) {
                 *sum = load(simd, &column[first + k * lanes..]).mul_add(splat(simd, phi), *sum);
             }
@@ -291,12 +298,12 @@ fn combine<S: Simd>(simd: S, columns: &[[f64; PANEL]], phi: &[f64], eta: &mut [f
 #[inline(always)]
 fn project<S: Simd>(
     simd: S,
-    columns: &[[f64; PANEL]],
+    columns: &[Aligned<PANEL>],
     slopes: [f64; PANEL],
-    sums: &mut [[f64; LANES]],
+    sums: &mut [Aligned<LANES>],
 ) {
     let lanes = Vector::<f64, S>::LEN;
-    for (column, sums) in columns.iter().zip(sums) {
+    for (Aligned(column), Aligned(sums)) in columns.iter().zip(sums) {
         for lane in (0..LANES).step_by(lanes) {
             let mut sum = load(simd, &sums[lane..]);
             for k in 0..PANEL / LANES {
