@@ -19,6 +19,7 @@ fn layer(Shape { rows, dim }: Shape, regime: &str) -> Rwpo<'static, f32> {
     match regime {
         "dense" => Rwpo::new(d / 4.0, 0.5),
         "medium" => Rwpo::new(d / 64.0, 0.5),
+        "steep" => Rwpo::new(1.0 / 9.0, 30.0),
         "local" => Rwpo::new(local, 0.5),
         "penalised" => Rwpo::new(local, 10.0 / local.sqrt()),
         _ => match regime
@@ -29,7 +30,7 @@ fn layer(Shape { rows, dim }: Shape, regime: &str) -> Rwpo<'static, f32> {
                 kernel: Kernel::Coordinate,
                 ..Rwpo::new(step, 0.5)
             },
-            None => panic!("a regime is dense, medium, local, penalised or coordinate=H"),
+            None => panic!("a regime is dense, medium, steep, local, penalised or coordinate=H"),
         },
     }
 }

@@ -9,7 +9,7 @@ import wasserflow.torch as layers
 from timing import Row, best_of, median_seconds, wanted
 from torch import Tensor
 
-SHAPES = [(256, 32, 16), (16, 256, 32), (1, 2048, 2), (1, 2048, 16), (1, 4096, 64)]
+SHAPES = [(256, 32, 16), (16, 256, 32), (1, 4096, 64)]
 LAMBDA, CHUNK = 0.5, 64
 
 Layer = Callable[..., Sequence[Tensor]]

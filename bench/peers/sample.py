@@ -25,6 +25,15 @@ from timing import ROOT, Row, program, run, wanted
 CHAINS = len(os.sched_getaffinity(0))
 # One compiled loop of STEPS serves first as the warm-up and then for the draws.
 STEPS, WANTED = 1000, 4400
+# Each has its λ inferred, as by default.
+TIMED = [
+    "diabetes_sigma_lambda",
+    "diabetes64_sigma_lambda",
+    "poisson_lambda",
+    "breast_lambda",
+    "logistic5000",
+    "poisson5000",
+]
 
 
 @dataclass
@@ -126,7 +135,8 @@ def rows() -> Iterator[Row]:
             f"{name}_lambda": Case(cases[name].table, cases[name].family) for name in ["poisson", "breast"]
         }
         cases |= {f"{family}5000": tall(family, Path(folder)) for family in ["logistic", "poisson"]}
-        for name, case in cases.items():
+        for name in TIMED:
             if wanted(job := f"sample, {name}"):
+                case = cases[name]
                 ours = statistics.median(wasserflow_seconds(case, seed) for seed in range(5))
                 yield Row(job, "command", ours, {"NumPyro": numpyro_seconds(case)})
