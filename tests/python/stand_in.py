@@ -24,7 +24,7 @@ def on_card(values):
 
 
 def run(operator, place, backward, arrays):
-    operator.run(place, backward, [(array.ctypes.data, array.size) for array in arrays])
+    operator.run(place, backward, [(array.ctypes.data, array.size) for array in arrays], None)
 
 
 def rwpo(place, normal, zeros):
@@ -76,4 +76,4 @@ def test_borrowed_memory_gives_the_cpus_results_and_is_not_freed(layer, stream):
 
 def test_an_absent_card_is_an_error():
     with pytest.raises(RuntimeError, match="INVALID_DEVICE"):
-        _native.Operator.linear((1, 2, 1), None).run(SimpleNamespace(card=1, stream=0), False, [])
+        _native.Operator.linear((1, 2, 1), None).run(SimpleNamespace(card=1, stream=0), False, [], None)

@@ -269,6 +269,11 @@ def test_a_stack_may_be_strided_changed_in_place_and_pulled_back_twice_elsewhere
             layers.empty_cache()
 
 
+def test_a_batch_that_puts_pytorchs_threads_to_sleep_is_its_clouds():
+    (z,) = normal((40, 70, 16))
+    assert_near(layers.rwpo(z, 2.0, l1=0.3), torch.stack([layers.rwpo(one, 2.0, l1=0.3) for one in z]))
+
+
 def test_a_nan_stays_in_its_own_cloud():
     (x,) = normal((3, 60, 2))
     expected = layers.rwpo(x, 0.5)

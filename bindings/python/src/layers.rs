@@ -1,6 +1,7 @@
 //! The kernels of `wasserflow.torch`. They work in PyTorch's memory and keep nothing: what a
 //! gradient needs of a forward call is among that call's outputs.
 
+use crate::openmp::while_asleep;
 use crate::running::{detached, device_failure};
 use crate::rwpo::kernel;
 use crate::tensors::{Place, Shared, Tensor, with_device};
@@ -77,19 +78,27 @@ impl Operator {
         Self(Kind::Linear(tokens(shape, true), divisor))
     }
 
+    /// `openmp` is the address of PyTorch's `GOMP_parallel`, if its threads are to be put to sleep.
     fn run(
         &self,
         py: Python<'_>,
         place: Place,
         backward: bool,
         tensors: Vec<Tensor>,
+        openmp: Option<usize>,
     ) -> PyResult<()> {
         let run = match place {
             Place::Cpu { double: false } => run::<Cpu<f32>>,
             Place::Cpu { double: true } => run::<Cpu<f64>>,
             Place::Cuda { .. } => run::<Cuda>,
         };
-        detached(py, || run(self.0, place, backward, &tensors)).map_err(device_failure)
+        let job = || run(self.0, place, backward, &tensors);
+        let quietly = || match openmp {
+            // SAFETY: the only caller vouches for this address, as it does for the tensors'.
+            Some(parallel) => unsafe { while_asleep(parallel, job) },
+            None => job(),
+        };
+        detached(py, quietly).map_err(device_failure)
     }
 }
 

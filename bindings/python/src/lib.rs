@@ -6,6 +6,7 @@ mod evolve;
 mod job;
 mod lasso;
 mod layers;
+mod openmp;
 mod restore;
 mod running;
 mod rwpo;

@@ -3,6 +3,7 @@
 Tensors are `(..., n, width)` with the same leading sizes, and a bar marks an adjoint.
 """
 
+import ctypes
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -17,6 +18,10 @@ from ._masks import filled, isolated, spoiled
 
 # The bytes that a buffer on a card must be aligned to.
 ALIGNMENT = 256
+# PyTorch shares an operator among its threads above this many elements.
+GRAIN = 1 << 15
+# The entry to the OpenMP library that PyTorch uses. Some of its builds have none.
+OPENMP = ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None), ctypes.c_void_p).value
 
 Tensors = tuple[Tensor, ...]
 
@@ -48,7 +53,8 @@ def _run(
             f"{first.dtype} on {first.device.type} is not supported; use the CPU, or float32 with CUDA"
         )
     with torch.cuda.device(first.device) if first.is_cuda else nullcontext():
-        operator.run(place, backward, [(tensor.data_ptr(), tensor.numel()) for tensor in tensors])
+        openmp = OPENMP if first.is_cpu and first.numel() > GRAIN else None
+        operator.run(place, backward, [(tensor.data_ptr(), tensor.numel()) for tensor in tensors], openmp)
 
 
 def _run_clouds(
