@@ -21,7 +21,7 @@ ALIGNMENT = 256
 # PyTorch shares an operator among its threads above this many elements.
 GRAIN = 1 << 15
 # The entry to the OpenMP library that PyTorch uses. Some of its builds have none.
-OPENMP = ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None), ctypes.c_void_p).value
+OPENMP = ctypes.cast(getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", 0), ctypes.c_void_p).value
 
 Tensors = tuple[Tensor, ...]
 
